@@ -1,0 +1,63 @@
+"""Everything about a model except its weights. A checkpoint stores this as JSON."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .vocabulary import Vocabulary
+
+Config = dict[str, Any]
+Kind = Literal["openuni", "stage1", "stage2"]
+# The rows of the paper's table 3.
+Variant = Literal["full", "base", "more-queries", "flat-sketch", "parallel", "no-constraint"]
+
+
+@dataclass(frozen=True)
+class FrozenPart:
+    """The language model or the autoencoder. Without a hub id, a checkpoint embeds its weights."""
+
+    config: Config
+    fingerprint: str
+    hub_id: str | None = None
+    revision: str | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    kind: Kind
+    structural_queries: int
+    semantic_queries: int
+    language_model: FrozenPart
+    connector: Config
+    transformer: Config
+    vae: FrozenPart
+    flow_shift: float
+    variant: Variant = "full"
+    sketch: Config | None = None
+    vocabulary: Vocabulary | None = None
+
+    @property
+    def cascaded(self) -> bool:
+        """Whether Qm attends to Qs. Until stage 2, Qm is the base model's and has never seen it."""
+        return self.kind == "stage2" and self.variant != "parallel"
+
+    @property
+    def latent_channels(self) -> int:
+        return self.vae.config["latent_channels"]
+
+    @property
+    def latent_scale(self) -> float:
+        return self.vae.config["scaling_factor"]
+
+    @property
+    def compression(self) -> int:
+        """Pixels along one side of a latent."""
+        return 2 ** (len(self.vae.config["encoder_block_out_channels"]) - 1)
+
+    @property
+    def size_multiple(self) -> int:
+        return self.compression * self.transformer["patch_size"]
+
+    @property
+    def size(self) -> int:
+        """The side, in pixels, of the square that the model was trained on."""
+        return self.compression * self.transformer["sample_size"]

@@ -1,0 +1,20 @@
+"""The one exception for problems that the user can fix, and how commands report it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class IVCoTError(ValueError):
+    """Bad input. The message names the cause and what to do about it."""
+
+
+@contextmanager
+def exit_with_message() -> Iterator[None]:
+    """End a command with one line, not a traceback, when the fault is not the program's."""
+    try:
+        yield
+    except (IVCoTError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

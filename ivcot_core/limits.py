@@ -1,0 +1,29 @@
+"""Every limit on what users may ask for, and the sampling defaults."""
+
+from .errors import IVCoTError
+
+MAX_PROMPT_TOKENS = 2048
+MAX_SIDE = 4096
+MAX_BATCH = 256
+MAX_STEPS = 1000
+MAX_CFG = 100.0
+MAX_SEED = 2**64 - 1
+
+DEFAULT_STEPS = 20
+DEFAULT_CFG = 4.5
+
+
+def check_range(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise IVCoTError(f"{name} must be from {low} to {high}, not {value}.")
+
+
+def check_size(width: int, height: int, multiple: int) -> None:
+    for name, side in (("width", width), ("height", height)):
+        check_range(name, side, multiple, MAX_SIDE)
+        if side % multiple:
+            below = side - side % multiple
+            raise IVCoTError(
+                f"{name} must be a multiple of {multiple} for this model, not {side}. "
+                f"Try {below} or {below + multiple}."
+            )
