@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 from .checkpoint import write_checkpoint
 from .edits import swap
 from .encoder import Encoder, Prompts
+from .errors import IVCoTError
 from .files import refuse_existing
 from .limits import DEFAULT_CFG, DEFAULT_STEPS
 from .loading import load_network
@@ -30,6 +31,14 @@ def default_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
+def _usable(device: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
+        cause = str(error).splitlines()[0]
+        raise IVCoTError(f"Cannot use the device {device!r} ({cause}). Try {default_device().type!r}.") from error
+
+
 def default_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where a GPU has it natively, and otherwise float32: Sana overflows in float16."""
     native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -46,7 +55,7 @@ class IVCoT:
     def __init__(self, network: Network, device: Device = None, dtype: torch.dtype | None = None) -> None:
         self.description = network.description
         self._encoder = Encoder(network)
-        self.device = default_device() if device is None else torch.device(device)
+        self.device = default_device() if device is None else _usable(device)
         self.dtype = dtype or default_dtype(self.device)
         # This rounds the rotary frequencies with the weights, as OpenUni's own scripts do.
         self.network = network.to(self.device, self.dtype)
