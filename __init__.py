@@ -1,0 +1,12 @@
+"""ComfyUI's entry point."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from comfy_api.latest import ComfyExtension
+
+
+async def comfy_entrypoint() -> "ComfyExtension":
+    from .nodes import IVCoTExtension  # imported here because pytest imports this file without ComfyUI
+
+    return IVCoTExtension()

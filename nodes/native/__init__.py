@@ -1,0 +1,55 @@
+"""A loaded network as ComfyUI's own MODEL and VAE, and an encoder, all under its memory management."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import comfy.model_management as management
+import comfy.sd
+import comfy.utils
+import torch
+from comfy.model_patcher import ModelPatcher
+
+from ...ivcot_core.encoder import Encoder
+from ...ivcot_core.loading import load_network
+from ...ivcot_core.network import Network
+from ...ivcot_core.sources import Store
+from .model import native_model
+from .offloading import bring_loose_weights, make_offloadable
+from .vae import native_vae
+
+_ENCODER_WORKING_MEMORY = 512 << 20
+
+
+def _report_download(done: int, total: int) -> None:
+    management.throw_exception_if_processing_interrupted()
+    comfy.utils.ProgressBar(total).update_absolute(done)
+
+
+def _precision(chosen: torch.dtype, device: torch.device) -> torch.dtype:
+    """ComfyUI's choice, unless a start-up flag forces one that Sana overflows in."""
+    if chosen in (torch.bfloat16, torch.float32):
+        return chosen
+    return torch.bfloat16 if management.should_use_bf16(device) else torch.float32
+
+
+def _load_cascade(patcher: ModelPatcher) -> None:
+    management.load_models_gpu([patcher], memory_required=_ENCODER_WORKING_MEMORY)
+    bring_loose_weights(patcher.model, patcher.load_device)
+
+
+def _native_encoder(network: Network, dtype: torch.dtype) -> Encoder:
+    devices = management.text_encoder_device(), management.text_encoder_offload_device()
+    patcher = ModelPatcher(network.cascade, *devices)
+    encoder = Encoder(network, before_pass=partial(_load_cascade, patcher))
+    make_offloadable(network.cascade.to(dtype))
+    return encoder
+
+
+def load_into_comfy(model: str | Path, folders: Sequence[Path]) -> tuple[ModelPatcher, Encoder, comfy.sd.VAE]:
+    network = load_network(model, Store(folders, _report_download))
+    device, vae_device = management.get_torch_device(), management.vae_device()
+    dtype = _precision(management.unet_dtype(device, supported_dtypes=[torch.bfloat16, torch.float32]), device)
+    vae = native_vae(network, vae_device, _precision(management.vae_dtype(vae_device, [torch.bfloat16]), vae_device))
+    encoder = _native_encoder(network, dtype)
+    return native_model(network, vae, device, dtype), encoder, vae

@@ -1,0 +1,106 @@
+"""The denoiser as a stock MODEL."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import comfy.model_base
+import comfy.model_management as management
+import comfy.sd
+import comfy.supported_models_base
+import torch
+from comfy.model_patcher import ModelPatcher
+from comfy.patcher_extension import CallbacksMP
+from torch import Tensor, nn
+
+from ...ivcot_core.autoencoder import require_finite
+from ...ivcot_core.denoiser import Denoiser, KeysValues
+from ...ivcot_core.errors import IVCoTError
+from ...ivcot_core.flow import TIMESTEPS
+from ...ivcot_core.network import Network
+from ..sockets import ORIGIN_KEY
+from .latent_format import DCAELatents
+from .offloading import bring_loose_weights, make_offloadable
+
+# In transformer_options: the timestep to use in place of the one that follows from sigma.
+TIMESTEP_KEY = "ivcot_timestep"
+# Activations alive at once for each latent, in widths of the transformer. The feed-forward layer sets this.
+_LIVE_WIDTHS = 32
+
+
+class _HostedDenoiser(nn.Module):
+    """ComfyUI hands over the contexts anew at each step, so those of the current run are recognised by value."""
+
+    def __init__(self, denoiser: Denoiser, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.denoiser = denoiser
+        self.dtype = dtype
+        self.precomputed: deque[tuple[Tensor, list[KeysValues]]] = deque(maxlen=4)
+
+    def forward(
+        self, x: Tensor, timestep: Tensor, context: Tensor, transformer_options: dict[str, Any], **_: Any
+    ) -> Tensor:
+        if TIMESTEP_KEY in transformer_options:
+            timestep = torch.full_like(timestep, transformer_options[TIMESTEP_KEY])
+        return self.denoiser(x, timestep, self._keys_values(context))
+
+    def _keys_values(self, context: Tensor) -> list[KeysValues]:
+        for known, keys_values in self.precomputed:
+            if torch.equal(known, context):
+                return keys_values
+        # A batch repeats each context, and the denoiser needs it only once for each run of equal ones.
+        changes = [row for row in range(1, len(context)) if not torch.equal(context[row], context[row - 1])]
+        self.precomputed.append((context, self.denoiser.precompute(context[:: math.gcd(len(context), *changes)])))
+        return self.precomputed[-1][1]
+
+
+class _Config(comfy.supported_models_base.BASE):
+    unet_extra_config: ClassVar[dict[str, Any]] = {"disable_unet_model_creation": True}
+
+
+class IVCoTSana(comfy.model_base.BaseModel):
+    def __init__(self, network: Network, vae: comfy.sd.VAE, dtype: torch.dtype) -> None:
+        config = _Config({"dtype": dtype})
+        config.sampling_settings = {"shift": network.description.flow_shift, "multiplier": TIMESTEPS}
+        config.latent_format = DCAELatents(network.description, vae)
+        super().__init__(config, comfy.model_base.ModelType.FLOW)
+        self.description, self.origin = network.description, network.origin
+        self.diffusion_model = _HostedDenoiser(network.denoiser, dtype)
+
+    def extra_conds(self, **kwargs: Any) -> dict[str, Any]:
+        if ORIGIN_KEY not in kwargs:
+            raise IVCoTError("This conditioning is not IV-CoT's. Use both outputs of Queries to Conditioning.")
+        self.origin.require_same(kwargs[ORIGIN_KEY])
+        if kwargs["noise"].shape[1] != self.description.latent_channels:
+            raise IVCoTError("The latent belongs to another model. Encode the picture with the VAE of Load IV-CoT.")
+        return super().extra_conds(**kwargs)
+
+    def process_latent_out(self, latent: Tensor) -> Tensor:
+        return super().process_latent_out(require_finite(latent, "Sampling"))
+
+    def memory_required(self, input_shape: Sequence[int], cond_shapes: object = None) -> int:
+        sana, queries = (
+            self.description.transformer,
+            self.description.structural_queries + self.description.semantic_queries,
+        )
+        widths = input_shape[0] * math.prod(input_shape[2:]) * _LIVE_WIDTHS + 4 * sana["num_layers"] * queries
+        return widths * sana["num_attention_heads"] * sana["attention_head_dim"] * self.get_dtype().itemsize
+
+
+def _prepare_run(patcher: ModelPatcher) -> None:
+    bring_loose_weights(patcher.model.diffusion_model, patcher.load_device)
+
+
+def _forget_contexts(patcher: ModelPatcher, *_: object) -> None:
+    """At the end of a run, and whenever hooks change the weights during one."""
+    patcher.model.diffusion_model.precomputed.clear()
+
+
+def native_model(network: Network, vae: comfy.sd.VAE, device: torch.device, dtype: torch.dtype) -> ModelPatcher:
+    make_offloadable(network.denoiser.to(dtype))
+    patcher = ModelPatcher(IVCoTSana(network, vae, dtype), device, management.unet_offload_device())
+    patcher.add_callback(CallbacksMP.ON_PRE_RUN, _prepare_run)
+    patcher.add_callback(CallbacksMP.ON_APPLY_HOOKS, _forget_contexts)
+    patcher.add_callback(CallbacksMP.ON_CLEANUP, _forget_contexts)
+    return patcher

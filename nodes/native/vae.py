@@ -1,0 +1,59 @@
+"""DC-AE as a stock VAE."""
+
+import logging
+import math
+
+import comfy.model_management as management
+import comfy.sd
+import torch
+from comfy.model_patcher import ModelPatcher
+from torch import Tensor, nn
+
+from ...ivcot_core.autoencoder import Autoencoder
+from ...ivcot_core.network import Network
+from .offloading import bring_loose_weights, make_offloadable
+
+# Feature maps of the full picture size that are alive at once, float32 copies for normalisation included.
+_LIVE_FEATURE_MAPS = 12
+
+
+class _HostedAutoencoder(nn.Module):
+    def __init__(self, autoencoder: Autoencoder) -> None:
+        super().__init__()
+        self.autoencoder = autoencoder
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        bring_loose_weights(self, pixels.device)
+        return self.autoencoder.encode(pixels)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        bring_loose_weights(self, latents.device)
+        return self.autoencoder.decode(latents)
+
+
+def _blank_vae() -> comfy.sd.VAE:
+    """A VAE with ComfyUI's default settings, without its warning that no weights were recognised."""
+
+    def unrelated(record: logging.LogRecord) -> bool:
+        return "No VAE weights detected" not in record.getMessage()
+
+    logging.root.addFilter(unrelated)
+    try:
+        return comfy.sd.VAE(sd={})
+    finally:
+        logging.root.removeFilter(unrelated)
+
+
+def native_vae(network: Network, device: torch.device, dtype: torch.dtype) -> comfy.sd.VAE:
+    ratio = network.description.compression
+    per_pixel = _LIVE_FEATURE_MAPS * network.description.vae.config["decoder_block_out_channels"][0]
+    make_offloadable(network.vae.to(dtype))
+    vae = _blank_vae()
+    vae.first_stage_model = _HostedAutoencoder(network.vae)
+    vae.patcher = ModelPatcher(vae.first_stage_model, device, management.vae_offload_device())
+    vae.device, vae.output_device, vae.vae_dtype = device, management.intermediate_device(), dtype
+    vae.latent_channels = network.description.latent_channels
+    vae.downscale_ratio = vae.upscale_ratio = ratio
+    vae.memory_used_encode = lambda shape, dtype: per_pixel * math.prod(shape[2:]) * dtype.itemsize
+    vae.memory_used_decode = lambda shape, dtype: per_pixel * math.prod(shape[2:]) * ratio**2 * dtype.itemsize
+    return vae

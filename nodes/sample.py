@@ -1,0 +1,129 @@
+"""IV-CoT Sana Sampler."""
+
+from typing import Any
+
+import torch
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..ivcot_core import limits
+from ..ivcot_core.description import Description
+from ..ivcot_core.errors import IVCoTError
+from ..ivcot_core.noise import latent_shape
+from .sockets import CATEGORY, Encoded, conditionings, negative_input, query_inputs
+
+Latent = dict[str, Any]
+
+
+def _side_input(name: str) -> io.Input:
+    return io.Int.Input(
+        name,
+        default=0,
+        min=0,
+        max=limits.MAX_SIDE,
+        step=32,
+        tooltip=f"The picture's {name} in pixels. 0 is the size the model was trained at, where it draws best, "
+        "or the start latent's.",
+    )
+
+
+class SanaSampler(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="IVCoTSanaSampler",
+            display_name="IV-CoT Sana Sampler",
+            category=CATEGORY,
+            description="Draws Qs and Qm with OpenUni's own solver and schedule (DPM-Solver++).",
+            inputs=[
+                io.Model.Input("model", tooltip="From Load IV-CoT."),
+                *query_inputs(),
+                _side_input("width"),
+                _side_input("height"),
+                io.Int.Input("batch", default=1, min=1, max=limits.MAX_BATCH, tooltip="How many pictures to draw."),
+                io.Int.Input(
+                    "seed",
+                    default=0,
+                    min=0,
+                    max=limits.MAX_SEED,
+                    control_after_generate=True,
+                    tooltip="Chooses the start noise. Python and the command line draw the same picture from it.",
+                ),
+                io.Int.Input(
+                    "steps",
+                    default=limits.DEFAULT_STEPS,
+                    min=1,
+                    max=limits.MAX_STEPS,
+                    tooltip="Fewer is faster; more gives cleaner detail.",
+                ),
+                io.Float.Input(
+                    "cfg",
+                    default=limits.DEFAULT_CFG,
+                    min=0.0,
+                    max=limits.MAX_CFG,
+                    step=0.1,
+                    tooltip="Guidance. Higher follows the prompt more strictly, then burns the colours; 1 is off.",
+                ),
+                io.Float.Input(
+                    "denoise",
+                    default=1.0,
+                    min=0.0,
+                    max=1.0,
+                    step=0.01,
+                    tooltip="How much of the start latent to redraw: 1 is all of it, 0 none.",
+                ),
+                negative_input(),
+                io.Latent.Input("latent", optional=True, tooltip="A picture to start from, through VAE Encode."),
+                io.Mask.Input("mask", optional=True, tooltip="Redraws the start latent only where the mask is white."),
+            ],
+            outputs=[io.Latent.Output("latent", tooltip="For VAE Decode.")],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        qs: Encoded,
+        qm: Encoded,
+        width: int,
+        height: int,
+        batch: int,
+        seed: int,
+        steps: int,
+        cfg: float,
+        denoise: float,
+        negative: str = "",
+        latent: Latent | None = None,
+        mask: Tensor | None = None,
+    ) -> io.NodeOutput:
+        from .native.sampler import sample
+
+        description = qm.encoder.description
+        if latent is not None:
+            start = _start_latents(latent, description, batch, width, height)
+            mask = latent.get("noise_mask") if mask is None else mask
+        elif denoise < 1 or mask is not None:
+            raise IVCoTError("A mask, or denoise below 1, needs a start latent. Connect one, or set denoise to 1.")
+        else:
+            start = torch.zeros(latent_shape(description, batch, width or None, height or None))
+        if denoise > 0:
+            start = sample(model, *conditionings(qs, qm, negative), start, mask, seed, steps, cfg, denoise)
+        return io.NodeOutput({"samples": start})
+
+
+def _start_latents(latent: Latent, description: Description, batch: int, width: int, height: int) -> Tensor:
+    """`batch` copies of each start latent. An empty one made for another model gives only its size."""
+    samples = latent["samples"]
+    empty = not samples.any()
+    ratio = latent.get("downscale_ratio_spacial", description.compression) if empty else description.compression
+    own_height, own_width = (side * ratio for side in samples.shape[-2:])
+    if (width or own_width, height or own_height) != (own_width, own_height):
+        raise IVCoTError(
+            f"The start latent is {own_width} x {own_height} pixels, which width and height contradict. Set them to 0."
+        )
+    shape = latent_shape(description, batch * len(samples), own_width, own_height)
+    if empty:
+        return torch.zeros(shape)
+    if samples.shape[1:] != shape[1:]:
+        raise IVCoTError("The start latent belongs to another model. Encode the picture with the VAE of Load IV-CoT.")
+    return samples.repeat(batch, 1, 1, 1)
