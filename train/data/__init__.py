@@ -1,0 +1,1 @@
+"""From captioned pictures to the cached latents that training reads."""

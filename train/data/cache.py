@@ -1,0 +1,126 @@
+"""The folder of prepared data. docs/training.md specifies its format.
+
+Latents are kept in shards that never change, under keys that follow the pictures' files. The index, written last,
+lists the samples that the sources hold now, so an edited caption or a removed picture leaves nothing stale.
+"""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from ivcot_core.description import Config
+from ivcot_core.errors import IVCoTError
+from ivcot_core.weights import write_safetensors
+
+from ..records import read_record, require_same, write_record
+from .pictures import Crop
+from .samples import Sample
+
+FORMAT_VERSION = 1
+_SETTINGS, _INDEX, _SHARDS = "settings.json", "index.json", "latents"
+
+
+@dataclass(frozen=True)
+class CacheSettings:
+    """All that the latents depend on, besides the pictures."""
+
+    vae: str
+    size: int
+    multiple: int
+    crop: Crop
+    sketch: Config
+
+
+class Stored(NamedTuple):
+    shard: str
+    rows: int
+    columns: int
+    cut: float
+
+
+class Entry(NamedTuple):
+    name: str
+    caption: str
+    key: str
+    own_sketch: bool
+    shard: str
+    rows: int
+    columns: int
+    cut: float
+
+
+def sample_key(sample: Sample) -> str:
+    files = [(blob.name, blob.stamp) for blob in (sample.picture, sample.sketch) if blob]
+    return hashlib.sha256(json.dumps(files).encode()).hexdigest()[:24]
+
+
+def claim(folder: Path, settings: CacheSettings, sources: list[str]) -> None:
+    """Start a cache, or check that the one in `folder` was made with these settings from no other sources."""
+    wanted = asdict(settings)
+    if (folder / _SETTINGS).exists() and any((folder / _SHARDS).glob("*.safetensors")):
+        stored = read_record(folder / _SETTINGS, FORMAT_VERSION)
+        require_same(f"The data in {folder} was prepared", stored, wanted)
+        if dropped := [source for source in stored["sources"] if source not in sources]:
+            raise IVCoTError(f"{folder} holds data from {', '.join(dropped)}. Name that too, or choose another --out.")
+    else:
+        for name in (_SETTINGS, _INDEX):
+            if (folder / name).exists():
+                read_record(folder / name, FORMAT_VERSION)  # refuses a file that is someone else's
+    write_record(folder / _SETTINGS, FORMAT_VERSION, {**wanted, "sources": sources})
+
+
+def stored_latents(folder: Path) -> Iterator[tuple[str, Stored]]:
+    for path in sorted((folder / _SHARDS).glob("*.safetensors")):
+        try:
+            with safe_open(path, framework="pt") as shard:
+                for key, cut in shard.metadata().items():
+                    _, _, rows, columns = shard.get_slice(key).get_shape()
+                    yield key, Stored(path.name, rows, columns, float(cut))
+        except SafetensorError:
+            print(f"{path} is damaged; its pictures will be encoded again.")
+
+
+def write_shard(folder: Path, latents: dict[str, tuple[Tensor, float]]) -> None:
+    """For each key: [2, channels, rows, columns], picture then sketch, and the share of the picture that was cut."""
+    tensors = {key: pair.half().contiguous() for key, (pair, _) in latents.items()}
+    cuts = {key: f"{cut:.3f}" for key, (_, cut) in latents.items()}
+    write_safetensors(folder / _SHARDS / f"{uuid.uuid4().hex}.safetensors", tensors, cuts)
+
+
+def write_index(folder: Path, entries: list[Entry]) -> None:
+    """The order and the fingerprint do not depend on how the work was split or resumed."""
+    digest = hashlib.sha256((folder / _SETTINGS).read_bytes())
+    for entry in (ordered := sorted(entries)):
+        digest.update(json.dumps([entry.name, entry.caption, entry.key]).encode())
+    write_record(folder / _INDEX, FORMAT_VERSION, {"fingerprint": digest.hexdigest(), "samples": ordered}, indent=None)
+
+
+class PreparedData:
+    def __init__(self, folder: Path) -> None:
+        if not (folder / _INDEX).is_file():
+            state = "is not finished" if (folder / _SETTINGS).exists() else "holds no prepared data"
+            raise IVCoTError(f"{folder} {state}. Run `python -m train.prepare SOURCE --model MODEL --out {folder}`.")
+        settings, index = (read_record(folder / name, FORMAT_VERSION) for name in (_SETTINGS, _INDEX))
+        self.folder = folder
+        self.vae: str = settings["vae"]
+        self.size: int = settings["size"]
+        self.fingerprint: str = index["fingerprint"]
+        self.entries = [Entry(*row) for row in index["samples"]]
+        detected = not all(entry.own_sketch for entry in self.entries)
+        self.sketch: Config = settings["sketch"] if detected else {"detector": None, "lines": "white on black"}
+
+    def latents(self, entry: Entry) -> Tensor:
+        """[2, channels, rows, columns]: the picture's and the sketch's, scaled for the denoiser."""
+        path = self.folder / _SHARDS / entry.shard
+        try:
+            with safe_open(path, framework="pt") as shard:
+                return shard.get_tensor(entry.key).float()
+        except (SafetensorError, FileNotFoundError) as error:
+            raise IVCoTError(f"{path} is missing or damaged. Run the same train.prepare command to mend it.") from error

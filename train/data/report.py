@@ -1,0 +1,79 @@
+"""What preparation tells the user at its end."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from ivcot_core.files import atomic_write, read_text
+from ivcot_core.model import to_images
+from ivcot_core.network import Network
+
+from ..sheets import save_sheet
+from .cache import Entry, PreparedData
+from .samples import Skipped
+from .tables import json_records, text_field
+
+SKIPPED_FILE, SHEET_FILE = "skipped.jsonl", "contact-sheet.png"
+_SHEET_SAMPLES = 8
+_NAMED_PER_REASON = 5
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
+
+
+def read_benchmark(path: Path) -> set[str]:
+    """The prompts of a GenEval .jsonl or of a text file with one to a line, without case and punctuation."""
+    if path.suffix.lower() == ".jsonl":
+        return {_plain(text_field(place, record, "prompt")) for place, record in json_records(path)}
+    return {_plain(line) for line in read_text(path).split("\n")} - {""}
+
+
+def describe_skipped(skipped: Sequence[Skipped]) -> list[str]:
+    lines = []
+    for reason, count in Counter(item.reason for item in skipped).most_common():
+        lines.append(f"  {reason}: {count:,}")
+        named = [item for item in skipped if item.reason == reason][:_NAMED_PER_REASON]
+        lines += [f"    {item.name!r}{': ' if item.detail else ''}{item.detail}" for item in named]
+    return lines
+
+
+def write_skipped(folder: Path, skipped: Sequence[Skipped]) -> None:
+    with atomic_write(folder / SKIPPED_FILE) as partial:
+        partial.write_text("".join(json.dumps(asdict(item)) + "\n" for item in skipped))
+
+
+def summary(
+    entries: Sequence[Entry], encoded: int, skipped: Sequence[Skipped], benchmarks: dict[Path, set[str]]
+) -> str:
+    cuts, captions = [entry.cut for entry in entries], {_plain(entry.caption) for entry in entries if benchmarks}
+    return "\n".join(
+        [
+            f"Kept {len(entries):,} samples ({encoded:,} newly encoded; {sum(e.own_sketch for e in entries):,} with "
+            f"their own sketch) in {len({(e.rows, e.columns) for e in entries})} sizes.",
+            f"Cropping cut {sum(cuts) / len(cuts):.1%} of a picture on average, and {max(cuts):.1%} at most.",
+            f"Skipped {len(skipped):,}" + (f", all listed in {SKIPPED_FILE}:" if skipped else "."),
+            *describe_skipped(skipped),
+            *(
+                f"Overlap with {path}: {len(prompts & captions):,} of {len(prompts):,} prompts are captions."
+                for path, prompts in benchmarks.items()
+            ),
+        ]
+    )
+
+
+@torch.no_grad()
+def write_contact_sheet(data: PreparedData, network: Network) -> None:
+    """Pictures beside their sketches, decoded from the cache: what training will really see."""
+    weight = next(network.vae.parameters())
+    shown = data.entries[:: -(-len(data.entries) // _SHEET_SAMPLES)]
+    cells = []
+    for entry in shown:
+        pair = (data.latents(entry) / network.description.latent_scale).to(weight)
+        cells.append((entry.caption, [to_images(network.vae.decode(latents[None]))[0] for latents in pair]))
+    save_sheet(data.folder / SHEET_FILE, cells)

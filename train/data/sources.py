@@ -1,0 +1,69 @@
+"""From the sources on the command line to one stream of samples."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from random import Random
+
+from ivcot_core.errors import IVCoTError
+from ivcot_core.sources import Store
+
+from .files import Listing, is_archive, list_folder
+from .own import own_samples
+from .public import ECHO_PARTS, PUBLIC_SETS, SHAREGPT_INDEX, download_set, echo_samples, sharegpt_samples
+from .samples import Sample, Samples
+
+PAPER = "paper"
+PAPER_PAIRS = 128_393
+_PUBLIC_NAMES = {alias.lower(): name for name, public in PUBLIC_SETS.items() for alias in (name, public.hub_id)}
+
+
+def list_sources(sources: Sequence[str], store: Store, ignored: Path) -> dict[str, Listing]:
+    """Each source's files, under a label that holds no path, so that the data may move."""
+    listings: dict[str, Listing] = {}
+    for source in [name for given in sources for name in (PUBLIC_SETS if given == PAPER else [given])]:
+        path = Path(os.path.abspath(source))
+        label = path.name if path.exists() else _PUBLIC_NAMES.get(source.lower())
+        if label is None:
+            raise IVCoTError(f"{source} does not exist, and is not one of {', '.join([PAPER, *PUBLIC_SETS])}.")
+        while label in listings:  # such as a/images and b/images
+            label += "+"
+        if path.is_dir():
+            listing = list_folder(path, label, ignored)
+        elif not path.exists():
+            listing = download_set(label.rstrip("+"), store)
+        elif is_archive(source):
+            listing = {label: path}
+        else:
+            raise IVCoTError(f"{source} is not a folder or a tar archive. Give the folder that holds the pictures.")
+        if any(set(listing.values()) & set(other.values()) for other in listings.values()):
+            raise IVCoTError(f"{source} overlaps an earlier source, so its pictures would count twice.")
+        listings[label] = listing
+    return listings
+
+
+def _samples(listing: Listing, caption_column: str | None) -> Samples:
+    indexes = [path for path in listing.values() if path.name in (SHAREGPT_INDEX, *ECHO_PARTS)]
+    if not indexes:
+        yield from own_samples(listing, caption_column)
+        return
+    # The folder of a public set is left to its own reader; anything beside that folder is ordinary data.
+    roots = {index.parent.parent if index.parent.name in ECHO_PARTS.values() else index.parent for index in indexes}
+    for index in indexes:
+        yield from (sharegpt_samples if index.name == SHAREGPT_INDEX else echo_samples)(index, listing)
+    yield from own_samples({n: path for n, path in listing.items() if roots.isdisjoint(path.parents)}, caption_column)
+
+
+def read_samples(listings: dict[str, Listing], caption_column: str | None, limit: int | None, seed: int) -> Samples:
+    """With a `limit`, sources are taken whole, in order, and the one that passes it gives a seeded draw of the rest.
+
+    The draw comes before any picture is decoded, so a bad one is reported and not replaced.
+    """
+    for listing in listings.values():
+        if limit is None:
+            yield from _samples(listing, caption_column)
+        elif limit > 0:
+            names = sorted(item.name for item in _samples(listing, caption_column) if isinstance(item, Sample))
+            drawn = set(Random(seed).sample(names, min(limit, len(names))))
+            yield from (s for s in _samples(listing, caption_column) if not isinstance(s, Sample) or s.name in drawn)
+            limit -= len(drawn)
