@@ -1,0 +1,1 @@
+"""Builds the bundled miniature from nothing: `python -m train.demo`."""
