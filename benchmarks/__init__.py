@@ -1,0 +1,1 @@
+"""Timings and memory measurements. Each module runs as `python -m benchmarks.<name>`."""

@@ -1,0 +1,123 @@
+"""A real ComfyUI with this pack installed, on the loopback address."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+import numpy as np
+import websocket
+from PIL import Image
+
+ROOT = Path(__file__).parent.parent
+COMFYUI = Path(os.environ.get("COMFYUI_PATH", "~/comfy/ComfyUI")).expanduser()
+
+
+def workflow(name):
+    return json.loads((ROOT / "workflows" / "api" / f"{name}.json").read_text())
+
+
+def node(class_type, **inputs):
+    return {"class_type": class_type, "inputs": inputs}
+
+
+def assert_same(pictures, expected):
+    """ComfyUI rounds levels down where the library rounds to nearest."""
+    for picture, other in zip(pictures, expected, strict=True):
+        assert np.abs(np.asarray(picture, dtype=int) - np.asarray(other)).max() <= 1
+
+
+@dataclass
+class Result:
+    status: str = ""
+    error: str = ""
+    images: dict = field(default_factory=dict)
+    cached: list = field(default_factory=list)
+    progress: list = field(default_factory=list)
+    previews: list = field(default_factory=list)
+    texts: list = field(default_factory=list)
+
+    @property
+    def pictures(self):
+        assert self.status == "execution_success", self.error
+        return [
+            picture
+            for _, pictures in sorted(self.images.items(), key=lambda item: int(item[0]))
+            for picture in pictures
+        ]
+
+
+class Server:
+    def __init__(self, base, port):
+        self.base, self.address = base, f"127.0.0.1:{port}"
+
+    def call(self, path, body=None):
+        data = None if body is None else json.dumps(body).encode()
+        with urlopen(Request(f"http://{self.address}{path}", data, {"Content-Type": "application/json"})) as reply:
+            return json.loads(reply.read() or "null")
+
+    def run(self, graph, on_progress=lambda: None, previews=False):
+        client, result = uuid.uuid4().hex, Result()
+        with closing(websocket.create_connection(f"ws://{self.address}/ws?clientId={client}", timeout=1800)) as events:
+            extra = {"preview_method": "latent2rgb" if previews else "none"}
+            try:
+                self.call("/prompt", {"prompt": graph, "client_id": client, "extra_data": extra})
+            except HTTPError as error:
+                return Result("invalid", error.read().decode())
+            while not result.status:
+                self._note(events.recv(), result, on_progress)
+        return result
+
+    def _note(self, message, result, on_progress):
+        if isinstance(message, bytes):
+            (result.texts if message[3] == 3 else result.previews).append(message[8:])
+            return
+        kind, data = (json.loads(message)[key] for key in ("type", "data"))
+        if kind == "progress":
+            result.progress.append(data["value"])
+            on_progress()
+        elif kind == "execution_cached":
+            result.cached = data["nodes"]
+        elif kind == "executed":
+            files = [self.base / i["type"] / i["subfolder"] / i["filename"] for i in data["output"].get("images", [])]
+            result.images[data["node"]] = [Image.open(file).convert("RGB") for file in files]
+        elif kind in ("execution_success", "execution_error", "execution_interrupted"):
+            result.status, result.error = kind, data.get("exception_message", "")
+
+
+@contextmanager
+def comfyui(base):
+    """The pack is linked under a name that is no Python identifier, and `extra` is an extra models folder."""
+    for folder in ("custom_nodes", "models/ivcot", "extra", "input"):
+        (base / folder).mkdir(parents=True, exist_ok=True)
+    if not (link := base / "custom_nodes" / "ComfyUI-IV-CoT").exists():
+        link.symlink_to(ROOT)
+    (base / "paths.yaml").write_text("mine:\n  ivcot: extra\n")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        server = Server(base, port := probe.getsockname()[1])
+    command = [sys.executable, "main.py", "--cpu", "--listen", "127.0.0.1", "--port", port, "--disable-api-nodes"]
+    command += ["--base-directory", base, "--database-url", "sqlite:///:memory:"]
+    command += ["--extra-model-paths-config", base / "paths.yaml"]
+    environment = os.environ | {"PYTHONPATH": "", "HF_HUB_OFFLINE": "1"}
+    with (base / "log.txt").open("w") as log:
+        process = subprocess.Popen(list(map(str, command)), cwd=COMFYUI, env=environment, stdout=log, stderr=log)
+    try:
+        for _ in range(600):
+            assert process.poll() is None, (base / "log.txt").read_text()
+            try:
+                server.call("/system_stats")
+                break
+            except OSError:
+                time.sleep(0.3)
+        yield server
+    finally:
+        process.kill()
+        process.wait()

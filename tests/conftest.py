@@ -1,0 +1,106 @@
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from comfy_server import COMFYUI, ROOT, comfyui
+from hypothesis import settings
+from local_hub import LocalHub
+from safetensors.torch import load_file
+
+from ivcot_core import IVCoT
+from ivcot_core.network import Network
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+REFERENCE = Path(os.environ.get("IVCOT_REFERENCE", ROOT.parent / "shared" / "reference"))
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not REFERENCE.is_dir():
+        pytest.skip(f"the reference folder is absent: set IVCOT_REFERENCE (looked in {REFERENCE})")
+    return REFERENCE
+
+
+class Case:
+    """A tiny OpenUni model with upstream's outputs."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.settings = json.loads((folder / "cases.json").read_text(encoding="utf-8"))
+        self.expected = load_file(folder / "expected.safetensors")
+        self.parts = {"mllm": folder / "InternVL3", "sana": folder / "Sana", "vae": folder / "dc-ae"}
+        self.model = self.load(folder / "openuni.pth")
+
+    def load(self, checkpoint, **parts):
+        return IVCoT.from_openuni(checkpoint, **(self.parts | parts), device="cpu")
+
+    def with_structure(self, kind="stage2"):
+        network, inputs = self.model.network, self.expected["structural_queries"]
+        description = replace(network.description, kind=kind, structural_queries=len(inputs))
+        weights = network.state_dict() | {"cascade.structural_inputs": inputs}
+        return IVCoT(Network.assemble(description, network.tokenizer.serialized, weights, "the test"), "cpu")
+
+
+def pytest_generate_tests(metafunc):
+    """`case` runs a test on every case that the reference folder holds."""
+    if "case" in metafunc.fixturenames:
+        names = sorted(path.parent.name for path in REFERENCE.glob("openuni/*/cases.json"))
+        metafunc.parametrize("case", names or ["absent"], indirect=True, scope="session")
+
+
+@pytest.fixture(scope="session")
+def case(request, reference):
+    return Case(reference / "openuni" / request.param)
+
+
+@pytest.fixture(scope="session")
+def sana15(reference):
+    return Case(reference / "openuni" / "sana15")
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return IVCoT.load("demo", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def base_file(demo, tmp_path_factory):
+    """A model of OpenUni's kind that needs no reference folder: the demo without its Qs and its vocabulary."""
+    network = demo.network
+    description = replace(network.description, kind="openuni", structural_queries=0, vocabulary=None, sketch=None)
+    weights = network.state_dict() | {"cascade.structural_inputs": network.cascade.structural_inputs[:0]}
+    path = tmp_path_factory.mktemp("base") / "base.safetensors"
+    IVCoT(Network.assemble(description, network.tokenizer.serialized, weights, "the test"), "cpu").save(path)
+    return path
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with LocalHub() as server:
+        server.redirect_clients(monkeypatch, tmp_path / "hf-cache")
+        yield server
+
+
+@pytest.fixture
+def cuda():
+    if not torch.cuda.is_available():
+        pytest.skip("no CUDA GPU")
+    return torch.device("cuda")
+
+
+@pytest.fixture(scope="session")
+def comfyui_path():
+    if not (COMFYUI / "main.py").is_file():
+        pytest.skip(f"ComfyUI is absent: set COMFYUI_PATH (looked in {COMFYUI})")
+    return COMFYUI
+
+
+@pytest.fixture(scope="session")
+def server(comfyui_path, tmp_path_factory):
+    with comfyui(tmp_path_factory.mktemp("comfy base é")) as running:
+        yield running

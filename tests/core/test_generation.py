@@ -1,0 +1,127 @@
+"""Sampling through the library and the command line."""
+
+import numpy as np
+import pytest
+import torch
+from diffusers import SanaTransformer2DModel
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from ivcot_core import IVCoT, IVCoTError
+from ivcot_core.cli import main
+
+
+@given(st.integers(1, 3), st.integers(1, 3), st.integers(1, 9), st.integers(1, 9))
+def test_the_denoiser_equals_diffusers_own_forward(demo, contexts, each, rows, columns):
+    denoiser, rng = demo.network.denoiser, torch.Generator().manual_seed(rows)
+    stock = SanaTransformer2DModel.from_config(demo.description.transformer)
+    stock.load_state_dict(denoiser.transformer.state_dict())
+    latents = torch.randn(contexts * each, demo.description.latent_channels, rows, columns, generator=rng)
+    context = torch.randn(contexts, 5, stock.config.caption_channels, generator=rng)
+    timesteps = torch.rand(len(latents), generator=rng) * 1000
+    expected = stock(latents, context.repeat_interleave(each, dim=0), timesteps).sample
+    for given_as in (context, denoiser.precompute(context)):
+        torch.testing.assert_close(denoiser(latents, timesteps, given_as), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_what_is_constant_is_computed_once():
+    model, calls = IVCoT.load("demo", device="cpu"), []
+    sana = model.network.denoiser.transformer
+    watched = {"language model": model.network.cascade.language_model, "caption": sana.caption_projection}
+    for name, module in (watched | {"keys": sana.transformer_blocks[0].attn2.to_k}).items():
+        module.register_forward_hook(lambda *_, name=name: calls.append(name))
+    model.generate("two red circles", steps=4)
+    calls.clear()
+    model.generate("two blue circles", steps=4)
+    assert calls == ["language model", "caption", "keys"]
+
+
+def test_each_prompt_of_a_list_gets_the_pictures_it_would_alone(demo):
+    prompts = ["two red circles", "one blue square"]
+    alone = torch.cat([demo.sample(prompt, batch=2, steps=4, seed=5) for prompt in prompts])
+    torch.testing.assert_close(demo.sample(prompts, batch=2, steps=4, seed=5), alone, atol=1e-4, rtol=0)
+    assert not torch.allclose(alone[0], alone[1], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"width": 60}, "multiple of 8 for this model, not 60. Try 56 or 64"),
+        ({"height": 0}, "height must be from 8 to 4096"),
+        ({"width": 10**9}, "width must be from 8 to 4096"),
+        ({"steps": 0}, "steps must be from 1 to 1000"),
+        ({"cfg": float("nan")}, "cfg must be from"),
+        ({"seed": -1}, "seed must be from"),
+        ({"batch": 0}, "batch must be from"),
+        ({"solver": "heun"}, "solver must be"),
+        ({"structure_from": ["a circle"] * 2}, "Give one structure"),
+    ],
+)
+def test_impossible_requests_are_refused(demo, options, message):
+    with pytest.raises(IVCoTError, match=message):
+        demo.generate("two red circles", **options)
+
+
+@pytest.mark.parametrize("part", ["denoiser.transformer.proj_out.bias", "vae.decoder.conv_in.bias"])
+def test_non_finite_values_are_an_error_not_a_black_picture(part):
+    model = IVCoT.load("demo", device="cpu")
+    model.network.get_parameter(part)[0] = float("nan")
+    with pytest.raises(IVCoTError, match="NaN or infinite"):
+        model.generate("two red circles", steps=2)
+
+
+def assert_alike(first, second):
+    assert np.abs(np.asarray(first, dtype=int) - np.asarray(second)).mean() < 4
+
+
+def test_bfloat16_rounds_the_rotary_frequencies_and_draws_the_same_picture(demo):
+    model = IVCoT.load("demo", device="cpu", dtype=torch.bfloat16)
+    assert model.network.cascade.language_model.rotary_emb.inv_freq.dtype == torch.bfloat16
+    assert model.network.origin == demo.network.origin
+    assert_alike(*model.generate("one red circle", steps=8), *demo.generate("one red circle", steps=8))
+
+
+def test_a_gpu_draws_the_cpus_picture(demo, cuda):
+    for dtype in (torch.float32, None):
+        on_gpu = IVCoT.load("demo", device=cuda, dtype=dtype)
+        assert_alike(*on_gpu.generate("one red circle"), *demo.generate("one red circle"))
+
+
+def generate(*arguments):
+    main(["generate", "--device", "cpu", "--steps", "4", *map(str, arguments)])
+
+
+def test_the_command_draws_the_librarys_picture(demo, tmp_path):
+    generate("two red circles", "--seed", 3, "--out", tmp_path / "new folder" / "é.png")
+    assert np.array_equal(
+        Image.open(tmp_path / "new folder" / "é.png"), demo.generate("two red circles", steps=4, seed=3)[0]
+    )
+
+
+def test_a_prompts_file_gives_numbered_batches(demo, tmp_path):
+    (tmp_path / "prompts.txt").write_bytes(b"\xef\xbb\xbftwo red circles\r\n\r\n  one blue square \r\n")
+    generate("--prompts", tmp_path / "prompts.txt", "--batch", 2, "--out", tmp_path / "p.png")
+    assert sorted(path.name for path in tmp_path.glob("*.png")) == [f"p_000{n}.png" for n in (1, 2, 3, 4)]
+    assert np.array_equal(Image.open(tmp_path / "p_0004.png"), demo.generate("one blue square", steps=4, batch=2)[1])
+
+
+def test_a_bad_line_is_named_before_anything_is_drawn(tmp_path):
+    (tmp_path / "prompts.txt").write_text("two red circles\n\na cat\n")
+    with pytest.raises(SystemExit, match=r"line 3: .*'cat'"):
+        generate("--prompts", tmp_path / "prompts.txt", "--out", tmp_path / "p.png")
+    assert not list(tmp_path.glob("*.png"))
+
+
+def test_the_command_overwrites_only_when_asked(tmp_path):
+    (out := tmp_path / "p.png").write_text("precious")
+    with pytest.raises(SystemExit, match=r"already exists.*--overwrite"):
+        generate("two red circles", "--out", out)
+    assert out.read_text() == "precious"
+    generate("two red circles", "--out", out, "--overwrite")
+    assert Image.open(out).size == (64, 64)
+
+
+def test_an_unusable_device_is_named():
+    with pytest.raises(IVCoTError, match="Cannot use the device 'gpu'"):
+        IVCoT.load("demo", device="gpu")

@@ -1,0 +1,61 @@
+"""The scenes, their captions, the pixel rule, and the bundled model under that rule."""
+
+from random import Random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from train.shapes.benchmark import TASKS, accuracy
+from train.shapes.captions import VOCABULARY, describe, plain_caption
+from train.shapes.judge import UNKNOWN, find_figures, satisfies
+from train.shapes.rendering import draw_picture
+from train.shapes.scenes import DIRECTIONS, KINDS, Figure, Kind, Request, arrange, training_request
+
+requests = st.sampled_from([request for pool, _ in TASKS.values() for request in pool]) | st.sampled_from(
+    TASKS["count"][0]
+)
+RED_CIRCLE, BLUE_SQUARE = Kind("red", "circle"), Kind("blue", "square")
+
+
+def seen_in(figures):
+    return find_figures(Image.fromarray(draw_picture(figures)))
+
+
+@settings(max_examples=300)
+@given(requests, st.integers(0, 2**32))
+def test_the_rule_accepts_a_rendered_scene_and_rejects_its_near_misses(wanted, seed):
+    rng = Random(seed)
+    figures = arrange(wanted, rng)
+    seen = seen_in(figures)
+    assert satisfies(seen, wanted)
+    assert all(any(s.kind == f.kind and np.hypot(s.x - f.x, s.y - f.y) < 1 for s in seen) for f in figures)
+    other = rng.choice([kind for kind in KINDS if kind != wanted.kinds[0]])
+    assert not satisfies(seen, Request((other, *wanted.kinds[1:]), wanted.direction))
+    assert not satisfies(seen_in(figures[1:]), wanted)
+    if wanted.direction:
+        assert [d for d in DIRECTIONS if satisfies(seen, Request(wanted.kinds, d))] == [wanted.direction]
+
+
+def test_the_rule_rejects_exchanged_colours_and_merged_shapes():
+    exchanged = [Figure(Kind("blue", "circle"), 16, 32, 10), Figure(Kind("red", "square"), 48, 32, 10)]
+    assert not satisfies(seen_in(exchanged), Request((RED_CIRCLE, BLUE_SQUARE)))
+    (merged,) = seen_in([Figure(RED_CIRCLE, 24, 32, 10), Figure(RED_CIRCLE, 40, 32, 10)])
+    assert merged.kind.shape == UNKNOWN
+
+
+@settings(max_examples=200)
+@given(st.integers(0, 2**32))
+def test_training_captions_are_in_the_vocabulary_and_never_held_out(seed):
+    wanted = training_request(rng := Random(seed))
+    assert not wanted.held_out
+    for text in (describe(wanted, rng).text, plain_caption(wanted)):
+        assert VOCABULARY.read(text) == text
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_bundled_model_draws_combinations_it_never_saw(demo, task):
+    """A small sample of the benchmark, so the bound is looser than the measured figures."""
+    assert accuracy(demo, task, held_out=True, pictures=12) >= 0.8
