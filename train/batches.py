@@ -5,7 +5,7 @@ A run therefore needs no saved data position or random state, and comes out the 
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from random import Random
 
@@ -17,6 +17,7 @@ from ivcot_core.noise import generator
 from ivcot_core.prompts import PromptTokenizer
 
 from .data.cache import Entry, PreparedData
+from .mixing import Mixing
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Draw:
     """A sample with its random choices: the sigmas of its picture and its sketch, and the seed of their noise."""
 
     entry: Entry
-    caption: str | None
+    texts: tuple[str | None, str | None]  # for Qs and for Qm
     sigmas: tuple[float, float]
     noise_seed: int
 
@@ -38,6 +39,7 @@ class Batch:
     noise: Tensor  # the same
     sigmas: Tensor  # [batch, 2]
     weight: float  # of each sample in the step's mean
+    looks: dict[int, list[int]] = field(default_factory=dict)  # for the samples whose Qm comes from another prompt
 
 
 def _size(entry: Entry) -> tuple[int, int]:
@@ -55,15 +57,16 @@ def validation_draws(entries: Sequence[Entry]) -> list[Draw]:
     """Always the same noise, at sigmas spread evenly over the samples."""
     sigmas = [(index + 0.5) / len(entries) for index in range(len(entries))]
     return [
-        Draw(entry, entry.caption, (s, s), index) for index, (entry, s) in enumerate(zip(entries, sigmas, strict=True))
+        Draw(entry, (entry.caption,) * 2, (s, s), index)
+        for index, (entry, s) in enumerate(zip(entries, sigmas, strict=True))
     ]
 
 
 class Schedule:
     """An endless sequence of epochs, each showing every sample once, cut into batches."""
 
-    def __init__(self, entries: Sequence[Entry], batch_size: int, caption_dropout: float, seed: int) -> None:
-        self._entries, self._batch_size, self._dropout, self._seed = entries, batch_size, caption_dropout, seed
+    def __init__(self, entries: Sequence[Entry], batch_size: int, mixing: Mixing, seed: int) -> None:
+        self._entries, self._batch_size, self._mixing, self._seed = entries, batch_size, mixing, seed
         self._latest: tuple[int, list[Entry]] = (-1, [])
 
     def draws(self, step: int) -> list[Draw]:
@@ -72,9 +75,7 @@ class Schedule:
             epoch, index = divmod(position, len(self._entries))
             entry, rng = self._epoch(epoch)[index], Random(f"sample {self._seed} {position}")
             sigmas = rng.randint(1, TIMESTEPS) / TIMESTEPS, rng.randint(1, TIMESTEPS) / TIMESTEPS
-            draws.append(
-                Draw(entry, None if rng.random() < self._dropout else entry.caption, sigmas, rng.getrandbits(63))
-            )
+            draws.append(Draw(entry, self._mixing.texts(entry.caption, rng), sigmas, rng.getrandbits(63)))
         return draws
 
     def _epoch(self, epoch: int) -> list[Entry]:
@@ -118,5 +119,6 @@ class Dealer:
         latents = torch.stack([self.data.latents(draw.entry) for draw in draws])
         noise = torch.stack([torch.randn(latents.shape[1:], generator=generator(draw.noise_seed)) for draw in draws])
         sigmas = torch.tensor([draw.sigmas for draw in draws])
-        prompts = [self.tokenizer(draw.caption) for draw in draws]
-        return Batch(prompts, latents.to(self.device), noise.to(self.device), sigmas.to(self.device), weight)
+        prompts = [self.tokenizer(draw.texts[0]) for draw in draws]
+        looks = {row: self.tokenizer(d.texts[1]) for row, d in enumerate(draws) if d.texts[0] != d.texts[1]}
+        return Batch(prompts, latents.to(self.device), noise.to(self.device), sigmas.to(self.device), weight, looks)

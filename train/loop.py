@@ -24,6 +24,7 @@ from .batches import Dealer, Schedule, split_validation
 from .data.cache import PreparedData
 from .learner import Learner
 from .lora import merged
+from .mixing import mixing_for
 from .monitor import Monitor, require_trackers
 from .objective import Objective
 from .processes import process_group
@@ -87,10 +88,12 @@ class _Run:
         self._recipe: Recipe = replace(recipe, description=_described_for(data, recipe.description))
         self._tokenizer = start.tokenizer.serialized
         self._training, self._validation = split_validation(data.entries, settings.validation_samples, settings.seed)
+        self._mixing = mixing_for(settings, {entry.caption for entry in data.entries})
         self._steps = settings.total_steps(len(self._training))
         if accelerator.is_main_process:
             model = fingerprint(start.denoiser.state_dict(), salt=start.origin.fingerprint)
             identity = {**settings.decisive(), "steps": self._steps, "model": model[:16], "data": data.fingerprint[:16]}
+            identity["recombinations"] = self._mixing.fingerprint[:16]
             self._folder.claim(identity, settings.model_dump(mode="json"))
             self._folder.discard_leftovers()
 
@@ -139,7 +142,7 @@ class _Run:
 
     def _train(self, learner: Learner, monitor: Monitor, done: int, signals: list[int]) -> None:
         settings, steps = self._settings, self._steps
-        schedule = Schedule(self._training, settings.batch_size, settings.caption_dropout, settings.seed)
+        schedule = Schedule(self._training, settings.batch_size, self._mixing, settings.seed)
         quiet = not self._accelerator.is_main_process
         with tqdm(desc=f"stage {settings.stage}", initial=done, total=steps, disable=quiet, mininterval=1) as progress:
             for step in range(done + 1, steps + 1):

@@ -40,7 +40,7 @@ class Objective(nn.Module):
         """Each term's loss, as this batch's part of the step's mean."""
         with self._autocast():
             losses = {}
-            for term, context in self._contexts(batch.prompts).items():
+            for term, context in self._contexts(batch.prompts, batch.looks).items():
                 latents, noise, sigmas = (x[:, TERMS.index(term)] for x in (batch.latents, batch.noise, batch.sigmas))
                 losses[term] = batch.weight * denoising_loss(self.denoiser, latents, context, noise, sigmas).sum()
             return losses
@@ -57,7 +57,7 @@ class Objective(nn.Module):
                 Trajectory(DEFAULT_STEPS, self._flow_shift).follow(
                     guided_velocity(self.denoiser, context[:1], context[1:], DEFAULT_CFG, precompute=False), noise
                 )
-                for context in self._contexts([prompt, unconditional]).values()
+                for context in self._contexts([prompt, unconditional], {}).values()
             ]
 
     def blocks(self) -> list[nn.Module]:
@@ -68,15 +68,15 @@ class Objective(nn.Module):
         for layer in [*self.cascade.language_model.layers, *self.blocks()]:
             layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
 
-    def _contexts(self, prompts: TokenIds) -> dict[str, Tensor]:
+    def _contexts(self, prompts: TokenIds, looks: dict[int, list[int]]) -> dict[str, Tensor]:
         """One pass of the language model serves both terms: attention is causal, so a second would give the same Qs."""
         if self.terms == ["sketch"]:
             return {"sketch": self.cascade.structure(prompts)}
-        qs, qm = self.cascade(prompts)
-        contexts = {
-            "picture": torch.cat([qs, qm], dim=1),
-            "sketch": qs if qs.shape[1] else qm,
-        }  # Flat Sketch Aux has no Qs
+        qs, qm = self.cascade([*prompts, *looks.values()])
+        moved = {row: len(prompts) + index for index, row in enumerate(looks)}
+        qs, qm = qs[: len(prompts)], qm[[moved.get(row, row) for row in range(len(prompts))]]
+        # Flat Sketch Aux has no Qs, and sketches from its one group.
+        contexts = {"picture": torch.cat([qs, qm], dim=1), "sketch": qs if qs.shape[1] else qm}
         return {term: contexts[term] for term in self.terms}
 
     def _autocast(self) -> torch.autocast:

@@ -56,6 +56,8 @@ def _stage2(settings: Stage2, description: Description, weights: Weights) -> Rec
         weights[SEMANTIC] = semantic if variant == "base" else torch.cat([semantic, semantic])
     elif variant == "no-constraint" or description.kind != "stage1":
         weights[STRUCTURAL] = semantic.clone()
+    if (settings.semantic_dropout or settings.recombinations) and not len(weights[STRUCTURAL]):
+        raise IVCoTError(f"Variant {variant} has one group of queries, so it cannot take Qs and Qm from two captions.")
     adapted = () if settings.lora_rank else ("cascade.connector.", "denoiser.")
     return Recipe(
         replace(description, kind="stage2", variant=variant),

@@ -17,7 +17,7 @@ CONFIGS = Path(__file__).with_name("configs")
 _LEAST_STEPS = 500
 # These leave the result as it is, so a run may resume with other values.
 _INCIDENTAL = {"model", "data", "out", "models_dir", "epochs", "micro_batch_size", "fsdp", "checkpointing", "compile"}
-_INCIDENTAL |= {"save_every", "validate_every", "trackers"}
+_INCIDENTAL |= {"save_every", "validate_every", "trackers", "recombinations"}
 
 _Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -98,6 +98,11 @@ class Stage2(Settings):
     epochs: float = Field(3, gt=0, description=Settings.model_fields["epochs"].description)
     sketch_weight: float = Field(0.3, ge=0, description="lambda of equation 8")
     variant: Variant = Field("full", description="a row of the paper's table 3")
+    semantic_dropout: _Share = Field(0.0, description="not in the paper: share of samples whose Qm is unconditional")
+    recombinations: Path | None = Field(
+        None, description="not in the paper: JSON lines of caption, structure and look, to train Swap with"
+    )
+    recombined_share: _Share = Field(0.6, description="of the samples that --recombinations covers")
     lora_rank: int = Field(
         0, ge=0, le=1024, description="train Sana and the connector through LoRA; 0 trains them whole"
     )

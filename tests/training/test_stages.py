@@ -21,6 +21,7 @@ from train.batches import Dealer, Schedule
 from train.data.cache import Entry, PreparedData
 from train.demo.__main__ import Effort, build
 from train.lora import merged
+from train.mixing import Mixing
 from train.objective import Objective
 from train.recipe import SEMANTIC, STRUCTURAL, recipe_for
 from train.settings import Stage1, Stage2, parse_settings
@@ -63,15 +64,15 @@ def test_a_bad_setting_is_named(tmp_path, text, message):
 @given(st.integers(1, 40), st.integers(1, 9), st.integers(0, 99))
 def test_each_epoch_shows_every_sample_once_from_any_starting_step(count, batch, seed):
     entries = [Entry(str(n), "c", "k", True, "s", 8, 8 + n % 3, 0) for n in range(count)]
-    draws = [draw for step in range(count) for draw in Schedule(entries, batch, 0.1, seed).draws(step)]
+    draws = [draw for step in range(count) for draw in Schedule(entries, batch, Mixing(), seed).draws(step)]
     for epoch in range(batch):
         assert Counter(draw.entry for draw in draws[epoch * count : (epoch + 1) * count]) == Counter(entries)
     assert len({draw.noise_seed for draw in draws}) == len(draws)
 
 
 def test_a_tenth_of_captions_are_dropped_and_sigmas_are_uniform():
-    draws = Schedule([Entry("n", "c", "k", True, "s", 8, 8, 0)], 5000, 0.1, 0).draws(0)
-    assert sum(draw.caption is None for draw in draws) == pytest.approx(500, abs=70)
+    draws = Schedule([Entry("n", "c", "k", True, "s", 8, 8, 0)], 5000, Mixing(0.1), 0).draws(0)
+    assert sum(draw.texts == (None, None) for draw in draws) == pytest.approx(500, abs=70)
     assert torch.tensor([draw.sigmas for draw in draws]).histc(4, 0, 1).tolist() == pytest.approx([2500] * 4, abs=150)
 
 
@@ -99,7 +100,7 @@ def objective_and_batch(model, data, **options):
     network = Network.assemble(recipe.description, start.tokenizer.serialized, recipe.weights, "the test")
     prepared = PreparedData(data)
     deal = Dealer(prepared, network.tokenizer, 4, 0, 1, torch.device("cpu"))
-    batch, _ = next(deal(Schedule(prepared.entries, 4, 0, 0).draws(0)))
+    batch, _ = next(deal(Schedule(prepared.entries, 4, Mixing(), 0).draws(0)))
     return Objective(network, recipe, torch.float32), batch, recipe
 
 

@@ -74,9 +74,9 @@ def _choose(phrases: tuple[str, ...], rng: Random) -> str:
     return phrases[0] if rng.random() < 0.4 else rng.choice(phrases)
 
 
-def describe(request: Request, rng: Random, outline: bool = False) -> Caption:
-    """One of the many ways to ask for `request`, now and then leaving a colour or the count unsaid."""
-    figures = [(kind.colour if rng.random() > 0.04 else None, kind.shape) for kind in request.kinds]
+def describe(request: Request, rng: Random, outline: bool = False, whole: bool = False) -> Caption:
+    """One of the many ways to ask for `request`, leaving a colour or the count unsaid now and then unless `whole`."""
+    figures = [(kind.colour if whole or rng.random() > 0.04 else None, kind.shape) for kind in request.kinds]
     count: int | None = len(figures)
     if request.is_pair or (count == 2 and rng.random() < 0.1):
         first, second = ([_choose(_NUMBERS[1], rng), *figure] for figure in figures)
@@ -87,7 +87,7 @@ def describe(request: Request, rng: Random, outline: bool = False) -> Caption:
     else:
         colour, shape = figures[0]
         number, plural = _choose(_NUMBERS[len(figures)], rng), count != 1
-        if plural and rng.random() < 0.03:
+        if plural and not whole and rng.random() < 0.03:
             number, count = rng.choice(("", "the")), None
         elif number not in ("", "the") and rng.random() < 0.05:
             plural = not plural  # "three red circle"

@@ -1,0 +1,1 @@
+"""The paper's benchmarks, and measurements of the miniature."""
