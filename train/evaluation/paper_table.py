@@ -1,0 +1,67 @@
+"""The paper's table 1, as Markdown, with a model's results under the paper's own."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from .compbench import COMPBENCH
+from .geneval import GENEVAL, TASKS
+from .picture_sets import Made, read_made
+from .results import COMPBENCH_RESULTS, GENEVAL_RESULTS, compbench_scores, geneval_scores, require_whole_geneval
+from .unofficial import UNOFFICIAL_FILE, read_unofficial
+
+Rows = Mapping[str, Sequence[float]]
+_GENEVAL_COLUMNS = ("GenEval", "Single obj.", "Two obj.", "Counting", "Colors", "Position", "Color attri.", "Overall")
+_COMPBENCH_COLUMNS = ("T2I-CompBench", "Color", "Shape", "Texture", "Spatial", "Non-spatial", "Complex", "Overall")
+_PAPER_GENEVAL = {
+    "OpenUni-L-1024 (paper's figures)": (0.99, 0.92, 0.76, 0.91, 0.82, 0.77, 0.86),
+    "IV-CoT (paper's figures)": (1.00, 0.96, 0.78, 0.92, 0.86, 0.79, 0.88),
+}
+_PAPER_COMPBENCH = {
+    "OpenUni-L-1024 (paper's figures)": (0.8216, 0.6117, 0.7308, 0.4023, 0.3102, 0.3923, 0.5448),
+    "IV-CoT (paper's figures)": (0.8542, 0.6296, 0.7550, 0.4734, 0.3199, 0.4136, 0.5743),
+}
+
+
+def _markdown(columns: Sequence[str], rows: Rows, digits: int) -> str:
+    lines = [[label.replace("|", r"\|"), *(f"{s:.{digits}f}" for s in scores)] for label, scores in rows.items()]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [columns, ["---"] * len(columns), *lines])
+
+
+def _with_overall(scores: Mapping[str, float], order: Iterable[str]) -> list[float]:
+    ordered = [scores[name] for name in order]
+    return [*ordered, fmean(ordered)]
+
+
+def _official_label(made: Made) -> str:
+    return f"{made.model} (official scorer, {made.settings['pictures']} pictures a prompt)"
+
+
+def unofficial_table(folder: Path) -> str:
+    """A table of its own, under the prompt file's tags, so that it cannot be read as a row of the paper's."""
+    made, (detector, scores) = read_made(folder, GENEVAL), read_unofficial(folder)
+    tags = list(dict.fromkeys([*(tag for tag in TASKS if tag in scores), *scores]))
+    label = f"{made.model} (UNOFFICIAL: {detector}, {len(made.lists[GENEVAL])} prompts)"
+    columns = ["UNOFFICIAL, not comparable with published scores", *tags, "Mean"]
+    return _markdown(columns, {label: _with_overall(scores, tags)}, 2)
+
+
+def _geneval_table(folder: Path, made: Made) -> str:
+    require_whole_geneval(folder, made)
+    tracked, rows = (folder / UNOFFICIAL_FILE).exists(), {}
+    if (folder / GENEVAL_RESULTS).exists() or not tracked:
+        rows[_official_label(made)] = _with_overall(geneval_scores(folder, made), TASKS)
+    table = _markdown(_GENEVAL_COLUMNS, {**_PAPER_GENEVAL, **rows}, 2)
+    if not rows:
+        table += f"\n\nNo official results: there is no {folder / GENEVAL_RESULTS}."
+    return f"{table}\n\n{unofficial_table(folder)}" if tracked else table
+
+
+def _compbench_table(folder: Path, made: Made) -> str:
+    row = _with_overall(compbench_scores(folder, made), COMPBENCH_RESULTS)
+    return _markdown(_COMPBENCH_COLUMNS, {**_PAPER_COMPBENCH, _official_label(made): row}, 4)
+
+
+def paper_table(geneval: Path | None, compbench: Path | None) -> str:
+    halves = [(geneval, GENEVAL, _geneval_table), (compbench, COMPBENCH, _compbench_table)]
+    return "\n\n".join(table(folder, read_made(folder, benchmark)) for folder, benchmark, table in halves if folder)
