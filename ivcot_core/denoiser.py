@@ -1,5 +1,6 @@
 """Sana's transformer, with the work that depends on the queries alone taken out of the sampling loop."""
 
+import math
 from typing import NamedTuple
 
 from diffusers import SanaTransformer2DModel
@@ -15,6 +16,7 @@ class KeysValues(NamedTuple):
 
     keys: Tensor
     values: Tensor
+    bias: Tensor | None = None  # added to the scores, [1, 1, 1, queries]
 
 
 def _split_heads(states: Tensor, heads: int) -> Tensor:
@@ -28,6 +30,17 @@ def _keys_values(attention: Attention, caption: Tensor) -> KeysValues:
     return KeysValues(_split_heads(keys, attention.heads), _split_heads(attention.to_v(caption), attention.heads))
 
 
+def attention_queries(attention: Attention, states: Tensor, contexts: int) -> Tensor:
+    """[contexts, heads, positions, head width].
+
+    Positions attend independently, so pictures that share a context pass as one long sequence, with no copies.
+    """
+    queries = attention.to_q(states)
+    if attention.norm_q is not None:
+        queries = attention.norm_q(queries)
+    return _split_heads(queries.reshape(contexts, -1, queries.shape[-1]), attention.heads)
+
+
 class CrossAttention:
     """A diffusers attention processor that also takes ready keys and values."""
 
@@ -35,13 +48,8 @@ class CrossAttention:
         self, attn: Attention, hidden_states: Tensor, encoder_hidden_states: Tensor | KeysValues, attention_mask: None
     ) -> Tensor:
         source = encoder_hidden_states
-        keys, values = source if isinstance(source, KeysValues) else _keys_values(attn, source)
-        queries = attn.to_q(hidden_states)
-        if attn.norm_q is not None:
-            queries = attn.norm_q(queries)
-        # Positions attend independently, so pictures that share a context pass as one long sequence, with no copies.
-        queries = _split_heads(queries.reshape(len(keys), -1, queries.shape[-1]), attn.heads)
-        mixed = scaled_dot_product_attention(queries, keys, values)
+        keys, values, bias = source if isinstance(source, KeysValues) else _keys_values(attn, source)
+        mixed = scaled_dot_product_attention(attention_queries(attn, hidden_states, len(keys)), keys, values, bias)
         return attn.to_out[0](mixed.transpose(1, 2).reshape(*hidden_states.shape[:2], -1))
 
 
@@ -52,10 +60,16 @@ class Denoiser(nn.Module):
         for block in self.transformer.transformer_blocks:
             block.attn2.set_processor(CrossAttention())
 
-    def precompute(self, context: Tensor) -> list[KeysValues]:
-        """Every block's keys and values for `context`, [contexts, queries, channels]. They hold for all steps."""
-        caption = self._caption(context)
-        return [_keys_values(block.attn2, caption) for block in self.transformer.transformer_blocks]
+    def precompute(self, context: Tensor, structural: int = 0, weight: float = 1.0) -> list[KeysValues]:
+        """Every block's keys and values for `context`, [contexts, queries, channels]. They hold for all steps.
+
+        The first `structural` queries count `weight` times in attention.
+        """
+        caption, bias = self._caption(context), None
+        if weight != 1:
+            bias = context.new_zeros(1, 1, 1, context.shape[1])
+            bias[..., :structural] = math.log(weight)
+        return [_keys_values(block.attn2, caption)._replace(bias=bias) for block in self.transformer.transformer_blocks]
 
     def forward(self, latents: Tensor, timesteps: Tensor, context: Tensor | list[KeysValues]) -> Tensor:
         """The velocity (noise minus clean latents) of `latents` [batch, channels, rows, columns] at `timesteps`.

@@ -3,12 +3,32 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from .limits import MAX_STRUCTURE_GUIDANCE, MAX_STRUCTURE_WEIGHT, MIN_STRUCTURE_WEIGHT, check_range
 from .vocabulary import Vocabulary
 
 Config = dict[str, Any]
 Kind = Literal["openuni", "stage1", "stage2"]
 # The rows of the paper's table 3.
 Variant = Literal["full", "base", "more-queries", "flat-sketch", "parallel", "no-constraint"]
+
+
+@dataclass(frozen=True)
+class Steering:
+    """How hard the plan is pressed on the picture. The defaults are the paper's method.
+
+    weight: multiplies the cross-attention that Qs gets, before normalising.
+    guidance: moves the velocity this many times its distance further from what the displaced Qs would give.
+    """
+
+    weight: float = 1.0
+    guidance: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_range("structure weight", self.weight, MIN_STRUCTURE_WEIGHT, MAX_STRUCTURE_WEIGHT)
+        check_range("structure guidance", self.guidance, 0, MAX_STRUCTURE_GUIDANCE)
+
+
+NEUTRAL = Steering()
 
 
 @dataclass(frozen=True)
@@ -34,6 +54,7 @@ class Description:
     variant: Variant = "full"
     sketch: Config | None = None
     vocabulary: Vocabulary | None = None
+    swap_steering: Steering = NEUTRAL  # as measured for these weights
 
     @property
     def cascaded(self) -> bool:

@@ -1,13 +1,13 @@
-"""Changing the plan: recombining two prompts (section 3.5) and perturbing Qs (section 3.4)."""
+"""Changing the plan: recombining two prompts (section 3.5), perturbing Qs (section 3.4), and steering."""
 
 from dataclasses import replace
 from typing import Literal, get_args
 
 import torch
-from torch import Tensor
 
+from .description import NEUTRAL, Steering
 from .errors import IVCoTError
-from .limits import check_range
+from .limits import MAX_BATCH, check_range
 from .noise import generator
 from .queries import Queries
 
@@ -15,23 +15,41 @@ Perturbation = Literal["random", "noise", "dropout", "zero"]
 PERTURBATIONS: tuple[Perturbation, ...] = get_args(Perturbation)
 
 
-def _editable_plan(queries: Queries, action: str) -> Tensor:
-    plan = queries.plan(action)
-    if queries.origin.kind != "stage2":
-        raise IVCoTError(
-            f"{action} needs a stage 2 checkpoint. This one has had stage 1 only, so its Qs draws sketches and has no "
-            "say in pictures. Continue with `python -m train.stage2` (docs/training.md)."
-        )
-    return plan
-
-
 def swap(look: Queries, structure: Queries, amount: float = 1.0) -> Queries:
-    """The Qm of `look`, with its Qs moved `amount` of the way to that of `structure`. One structure serves a batch."""
+    """The Qm of `look`, with its Qs moved `amount` of the way to that of `structure`, at the model's swap steering.
+
+    Either may be one prompt while the other is a batch.
+    """
     check_range("amount", amount, 0, 1)
     look.origin.require_same(structure.origin)
-    if len(structure.qs) not in (1, len(look.qs)):
-        raise IVCoTError(f"Give one structure, or one for each of the {len(look.qs)} prompts, not {len(structure.qs)}.")
-    return replace(look, qs=_editable_plan(look, "Swapping structure").lerp(structure.qs, amount))
+    own = look.editable_plan("Swapping structure")
+    if len({1, len(own), len(structure.qs)}) > 2:
+        raise IVCoTError(f"Give one structure, or one for each of the {len(own)} prompts, not {len(structure.qs)}.")
+    if amount == 0:
+        return look
+    qs, measured = own.lerp(structure.qs, amount), look.origin.swap_steering
+    displaced = own if look.displaced is None else look.displaced
+    steering = Steering(measured.weight**amount, measured.guidance)
+    return Queries(qs, look.qm.expand(len(qs), -1, -1), look.origin, steering, displaced)
+
+
+def morph(start: Queries, end: Queries, frames: int) -> Queries:
+    """A batch whose plan goes in even steps from that of `start` to that of `end`, all with the Qm of `start`."""
+    check_range("frames", frames, 2, MAX_BATCH)
+    start.origin.require_same(end.origin)
+    if len(start.qs) != 1 or len(end.qs) != 1:
+        raise IVCoTError(f"A morph goes from one plan to one other, not from {len(start.qs)} to {len(end.qs)}.")
+    amounts = torch.linspace(0, 1, frames).to(start.qs)[:, None, None]
+    return swap(start, replace(end, qs=start.editable_plan("Morphing").lerp(end.qs, amounts)))
+
+
+def steer(queries: Queries, weight: float | None = None, guidance: float | None = None) -> Queries:
+    """Set the structure weight, the structure guidance or both. 1 and 0 are the paper's method."""
+    now = queries.steering
+    steering = Steering(now.weight if weight is None else weight, now.guidance if guidance is None else guidance)
+    if steering != NEUTRAL:
+        queries.editable_plan("Steering")
+    return replace(queries, steering=steering)
 
 
 def perturb(queries: Queries, mode: Perturbation = "random", strength: float = 1.0, seed: int = 0) -> Queries:
@@ -43,7 +61,7 @@ def perturb(queries: Queries, mode: Perturbation = "random", strength: float = 1
     zero: fade all of them towards zero.
     """
     check_range("strength", strength, 0, 1)
-    qs = _editable_plan(queries, "Perturbing Qs").float()
+    qs = queries.editable_plan("Perturbing Qs").float()
     spread, mean = torch.std_mean(qs, dim=(1, 2), keepdim=True)
     noise = torch.randn(qs.shape[1:], generator=generator(seed)).to(qs.device)
     if mode == "random":

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from .errors import IVCoTError
 
+PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+
 
 def read_text(path: Path) -> str:
     try:

@@ -7,10 +7,13 @@ MAX_SIDE = 4096
 MAX_BATCH = 256
 MAX_STEPS = 1000
 MAX_CFG = 100.0
+MIN_STRUCTURE_WEIGHT, MAX_STRUCTURE_WEIGHT = 0.01, 100.0
+MAX_STRUCTURE_GUIDANCE = 20.0
 MAX_SEED = 2**64 - 1
 
 DEFAULT_STEPS = 20
 DEFAULT_CFG = 4.5
+DEFAULT_SWITCH = 0.3
 
 
 def check_range(name: str, value: float, low: float, high: float) -> None:

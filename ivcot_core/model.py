@@ -1,25 +1,33 @@
 """The library's front door: load a model, encode prompts, draw pictures."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from .attention import attention_maps
+from .attention_figures import AttentionView, attention_views
 from .checkpoint import write_checkpoint
-from .edits import swap
+from .conditions import Condition, picture_conditions, sketch_conditions
+from .drawing import drawing_denoise, silhouettes
+from .edits import steer, swap
 from .encoder import Encoder, Prompts
 from .errors import IVCoTError
 from .files import refuse_existing
-from .limits import DEFAULT_CFG, DEFAULT_STEPS
 from .loading import load_network
 from .network import Network
 from .noise import latent_shape, start_noise
 from .openuni import read_openuni
+from .options import Options
+from .pictures import to_images
 from .queries import Queries
-from .sampling import Solver, Trajectory, guided_velocity
+from .query_files import read_queries, write_queries
+from .sampling import Snapshot, Trajectory, guided_velocity, switched
 from .sources import Location, Source, Store
 
 Device = str | torch.device | None
@@ -45,10 +53,10 @@ def default_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def to_images(pixels: Tensor) -> list[Image.Image]:
-    """[batch, 3, height, width] in -1..1 as RGB pictures."""
-    levels = (pixels.float() * 127.5 + 127.5).round().clamp(0, 255).to("cpu", torch.uint8)
-    return [Image.fromarray(picture.permute(1, 2, 0).numpy()) for picture in levels]
+class _Run(NamedTuple):
+    latents: Tensor
+    condition: Condition
+    snapshots: list[Snapshot]
 
 
 class IVCoT:
@@ -99,58 +107,95 @@ class IVCoT:
         """The queries of a prompt or a list of them. `None` is the unconditional text."""
         return self._encoder.encode(prompt)
 
-    @torch.no_grad()
-    def sample(
-        self,
-        prompt: Prompts | Queries,
-        *,
-        negative: str | None = None,
-        structure_from: Prompts | Queries = None,
-        sketch: bool = False,
-        width: int | None = None,
-        height: int | None = None,
-        batch: int = 1,
-        steps: int = DEFAULT_STEPS,
-        cfg: float = DEFAULT_CFG,
-        seed: int = 0,
-        solver: Solver = "dpm++",
-        progress: bool = False,
-    ) -> Tensor:
-        """Latents, `batch` for each prompt in turn. Each prompt starts from the noise that it would have alone.
+    def save_queries(self, path: Location, queries: Queries, *, overwrite: bool = False) -> None:
+        if not overwrite:
+            refuse_existing(Path(path), "pass overwrite=True")
+        write_queries(Path(path), queries)
 
-        negative: what to steer away from; `None` is the unconditional text.
-        structure_from: take Qs from this prompt, and only Qm from `prompt`.
-        sketch: draw the plan, conditioning on Qs alone.
-        """
-        noise = start_noise(latent_shape(self.description, batch, width, height), seed).to(self.device)
+    def load_queries(self, path: Location) -> Queries:
+        return read_queries(Path(path), like=self._encoder.negative(None))
+
+    def generate(self, prompt: Prompts | Queries, **options: Any) -> list[Image.Image]:
+        """Pictures of a prompt, a list of prompts or ready queries. `Options` lists the options."""
+        return to_images(self.decode(self.sample(prompt, **options)))
+
+    def sample(self, prompt: Prompts | Queries, **options: Any) -> Tensor:
+        """The latents of `generate`'s pictures."""
+        settings = Options(**options)
+        return torch.cat([run.latents for run in self._runs(self._planned(prompt, settings), settings)])
+
+    def attention(self, prompt: Prompts | Queries, **options: Any) -> list[AttentionView]:
+        """`generate`'s pictures, each with the share of attention that it gave to Qs."""
+        settings = Options(**options)
+        queries = self._planned(prompt, settings)
+        queries.editable_plan("Mapping attention")
+        if settings.sketch or settings.layout_from is not None:
+            raise IVCoTError(
+                "Attention maps need one prompt's Qs and Qm throughout, so neither sketch nor layout_from."
+            )
+        maps = (
+            attention_maps(self.network.denoiser, run.condition, run.snapshots) for run in self._runs(queries, settings)
+        )
+        return [
+            view for found in maps for view in attention_views(found, lambda latents: to_images(self.decode(latents)))
+        ]
+
+    def _planned(self, prompt: Prompts | Queries, options: Options) -> Queries:
+        """The queries that these options draw `prompt` with."""
         queries = self._as_queries(prompt)
-        if structure_from is not None:
-            queries = swap(queries, self._as_queries(structure_from))
-        select = Queries.plan if sketch else Queries.context
-        positives, away = select(queries).to(self.device, self.dtype), select(self._encoder.negative(negative))
-        groups = positives.split(max(1, self._pictures_at_once(noise) // batch))
-        results = []
-        with tqdm(total=len(groups) * steps, unit="step", disable=not progress, leave=False) as bar:
-            for group in groups:
-                trajectory = Trajectory(steps, self.description.flow_shift, solver)
-                velocity = guided_velocity(self.network.denoiser, group, away.expand_as(group), cfg)
-                results.append(trajectory.follow(velocity, noise.repeat(len(group), 1, 1, 1), bar.update))
-        return torch.cat(results)
+        if options.structure_from is not None:
+            queries = swap(queries, self._as_queries(options.structure_from))
+        return steer(queries, options.structure_weight, options.structure_guidance)
+
+    @torch.no_grad()
+    def _runs(self, queries: Queries, options: Options) -> Iterator[_Run]:
+        """Denoises the prompts, as many together as suits their size."""
+        shape, start, denoise = self._starting_point(options)
+        seeds = options.seeds(len(queries.qm))
+        conditions = sketch_conditions if options.sketch else picture_conditions
+        negative, shift = self._encoder.negative(options.negative), self.description.flow_shift
+        positive, away = conditions(queries, negative)
+        layout = None if options.layout_from is None else conditions(self._as_queries(options.layout_from), negative)[0]
+        if layout and len(layout.context) not in (1, len(seeds)):
+            raise IVCoTError(
+                f"Give one layout, or one for each of the {len(seeds)} prompts, not {len(layout.context)}."
+            )
+        flow = partial(guided_velocity, self.network.denoiser, negative=away, cfg=options.cfg)
+        groups = torch.arange(len(seeds)).split(max(1, self._pictures_at_once(shape) // options.batch))
+        with tqdm(total=len(groups) * options.steps, unit="step", disable=not options.progress, leave=False) as bar:
+            for rows in groups:
+                trajectory = Trajectory(options.steps, shift, options.solver, denoise)
+                velocity = flow(positive.rows(rows))
+                if layout:
+                    velocity = switched(flow(layout.rows(rows % len(layout.context))), velocity, options.switch, shift)
+                latents = torch.cat([start_noise(shape, seeds[row]) for row in rows]).to(self.device)
+                if start is not None and denoise < 1:
+                    latents = start.lerp(latents, trajectory.sigmas[0].item())
+                yield _Run(trajectory.follow(velocity, latents, bar.update), positive.rows(rows), trajectory.snapshots)
+
+    def _starting_point(self, options: Options) -> tuple[tuple[int, ...], Tensor | None, float]:
+        """The shape of one prompt's latents, the drawing's latents if there is one, and how much to denoise."""
+        if options.drawing is None:
+            if options.denoise is not None:
+                raise IVCoTError("denoise says how far to depart from a drawing, and no drawing was given.")
+            return latent_shape(self.description, options.batch, options.width, options.height), None, 1.0
+        pixels = silhouettes(options.drawing, self.description, options.width, options.height)
+        shape = latent_shape(self.description, options.batch, pixels.shape[3], pixels.shape[2])
+        start = self.network.vae.encode(pixels.to(self.device, self.dtype)).float() * self.description.latent_scale
+        return shape, start, drawing_denoise(shape) if options.denoise is None else options.denoise
 
     @torch.no_grad()
     def decode(self, latents: Tensor) -> Tensor:
         """The pixels of `sample`'s latents, [batch, 3, height, width], nominally in -1..1 and not clamped."""
         unscaled = (latents / self.description.latent_scale).to(self.device, self.dtype)
-        return torch.cat([self.network.vae.decode(part) for part in unscaled.split(self._pictures_at_once(latents))])
-
-    def generate(self, prompt: Prompts | Queries, **options: Any) -> list[Image.Image]:
-        """Pictures of a prompt, a list of prompts or ready queries. The options are those of `sample`."""
-        return to_images(self.decode(self.sample(prompt, **options)))
+        return torch.cat(
+            [self.network.vae.decode(part) for part in unscaled.split(self._pictures_at_once(latents.shape))]
+        )
 
     def _as_queries(self, prompt: Prompts | Queries) -> Queries:
         queries = prompt if isinstance(prompt, Queries) else self.encode(prompt)
         self._encoder.origin.require_same(queries.origin)
-        return queries
+        return queries.to(self.device, self.dtype)
 
-    def _pictures_at_once(self, latents: Tensor) -> int:
-        return max(1, _PIXELS_AT_ONCE // (latents.shape[2] * latents.shape[3] * self.description.compression**2))
+    def _pictures_at_once(self, shape: Sequence[int]) -> int:
+        return max(1, _PIXELS_AT_ONCE // (shape[2] * shape[3] * self.description.compression**2))

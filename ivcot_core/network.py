@@ -48,4 +48,7 @@ class Network(nn.Module):
     def origin(self) -> Origin:
         """Identifies all that turns a prompt into queries."""
         own = {name: w for name, w in self.cascade.named_parameters() if not name.startswith("language_model.")}
-        return Origin(fingerprint(own, salt=self.description.language_model.fingerprint), self.description.kind)
+        described = self.description
+        return Origin(
+            fingerprint(own, salt=described.language_model.fingerprint), described.kind, described.swap_steering
+        )

@@ -1,11 +1,11 @@
 """The conditioning that a prompt becomes, and which model it belongs to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
-from .description import Kind
+from .description import NEUTRAL, Kind, Steering
 from .errors import IVCoTError
 
 
@@ -15,6 +15,7 @@ class Origin:
 
     fingerprint: str
     kind: Kind
+    swap_steering: Steering = field(default=NEUTRAL, compare=False)
 
     def require_same(self, other: "Origin") -> None:
         if self != other:
@@ -31,6 +32,12 @@ class Queries:
     qs: Tensor
     qm: Tensor
     origin: Origin
+    steering: Steering = NEUTRAL
+    displaced: Tensor | None = None  # the Qs that Qm was encoded with, once another has taken its place
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "Queries":
+        displaced = None if self.displaced is None else self.displaced.to(device, dtype)
+        return replace(self, qs=self.qs.to(device, dtype), qm=self.qm.to(device, dtype), displaced=displaced)
 
     def context(self) -> Tensor:
         """Equation 4: what the denoiser attends to. Before stage 2 it cannot take both groups, and gets Qm alone."""
@@ -42,6 +49,16 @@ class Queries:
             raise IVCoTError(
                 f"{action} needs structural queries (Qs), and this model has none; no OpenUni model does. Train them "
                 "with `python -m train.stage1`, then `python -m train.stage2` (docs/training.md). Meanwhile the "
-                "text_to_image workflow works with this model, and the swap and perturb workflows with `demo`."
+                "text_to_image workflow works with this model, and so does layout_then_look, which mixes two prompts."
             )
         return self.qs
+
+    def editable_plan(self, action: str) -> Tensor:
+        """Qs, for an `action` that needs it to have a say in pictures."""
+        plan = self.plan(action)
+        if self.origin.kind != "stage2":
+            raise IVCoTError(
+                f"{action} needs a stage 2 checkpoint. This one has had stage 1 only, so its Qs draws sketches and has "
+                "no say in pictures. Continue with `python -m train.stage2` (docs/training.md)."
+            )
+        return plan

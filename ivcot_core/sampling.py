@@ -1,13 +1,15 @@
 """Equation 10: from noise to latents along the flow."""
 
+import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from diffusers import DPMSolverMultistepScheduler, FlowMatchEulerDiscreteScheduler
 from torch import Tensor
 
 from .autoencoder import require_finite
+from .conditions import Condition
 from .denoiser import Denoiser
 from .errors import IVCoTError
 from .limits import MAX_CFG, MAX_STEPS, check_range
@@ -15,6 +17,20 @@ from .limits import MAX_CFG, MAX_STEPS, check_range
 Solver = Literal["dpm++", "euler"]
 # (latents, timestep, sigma) to velocity. DPM-Solver++ rounds its timesteps down, so neither gives the other.
 Velocity = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+# Shares of a run's steps at which attention can be looked at afterwards: the paper's figure 8, and its figure 5.
+GRID_MOMENTS, MIDDLE_MOMENTS = (0.25, 0.5, 0.75, 1.0), (0.375, 0.5, 0.625)
+_MOMENTS = sorted({*GRID_MOMENTS, *MIDDLE_MOMENTS})
+
+
+class Snapshot(NamedTuple):
+    """The denoiser's input at one step, counted from one, and the clean latents that it then expected."""
+
+    moment: float
+    step: int
+    timestep: float
+    latents: Tensor
+    denoised: Tensor
 
 
 class Trajectory:
@@ -37,30 +53,54 @@ class Trajectory:
         self._scheduler.set_begin_index(skipped)
         self.timesteps: Tensor = self._scheduler.timesteps[skipped:]
         self.sigmas: Tensor = self._scheduler.sigmas[skipped:]
+        self.snapshots: list[Snapshot] = []
 
     def follow(self, velocity: Velocity, latents: Tensor, on_step: Callable[[], object] = lambda: None) -> Tensor:
-        """Integrate from `latents` to no noise, in float32."""
-        for timestep, sigma in zip(self.timesteps, self.sigmas, strict=False):
-            latents = self._scheduler.step(velocity(latents, timestep, sigma), timestep, latents).prev_sample
+        """Integrate from `latents` to no noise, in float32, keeping `snapshots` on the way."""
+        steps = len(self.timesteps)
+        for step, (timestep, sigma) in enumerate(zip(self.timesteps, self.sigmas, strict=False), start=1):
+            direction = velocity(latents, timestep, sigma)
+            for moment in _MOMENTS:
+                if math.ceil(moment * steps) == step:
+                    self.snapshots.append(Snapshot(moment, step, float(timestep), latents, latents - sigma * direction))
+            latents = self._scheduler.step(direction, timestep, latents).prev_sample
             on_step()
         return require_finite(latents, "Sampling")
 
 
+def guided(towards: Tensor, away: Tensor, scale: float) -> Tensor:
+    """Guidance of either kind: `towards`, moved `scale` times its distance further from `away`."""
+    return towards + scale * (towards - away)
+
+
 def guided_velocity(
-    denoiser: Denoiser, positive: Tensor, negative: Tensor, cfg: float, precompute: bool = True
+    denoiser: Denoiser, positive: Condition, negative: Condition, cfg: float, precompute: bool = True
 ) -> Velocity:
-    """Classifier-free guidance between two contexts of equal shape, both branches in one batch.
+    """Structure guidance, then classifier-free guidance, with all branches in one batch.
 
     A sharded denoiser has its weights only inside a forward pass, and so cannot `precompute`.
     """
     check_range("cfg", cfg, 0, MAX_CFG)
-    branches = [positive] if cfg == 1 else [negative, positive]
-    context = denoiser.precompute(torch.cat(branches)) if precompute else torch.cat(branches)
+    branches = [positive.context]
+    if positive.contrast is not None:
+        branches.append(positive.contrast)
+    if cfg != 1:
+        branches.append(negative.context.expand_as(positive.context))
+    joined = torch.cat(branches)
+    context = denoiser.precompute(joined, positive.structural, positive.steering.weight) if precompute else joined
 
     def velocity(latents: Tensor, timestep: Tensor, sigma: Tensor) -> Tensor:
-        inputs = torch.cat([latents.to(positive.dtype)] * len(branches))
+        inputs = torch.cat([latents.to(joined.dtype)] * len(branches))
         timesteps = torch.full((len(inputs),), timestep.item(), dtype=torch.float32, device=inputs.device)
         outputs = denoiser(inputs, timesteps, context).float().chunk(len(branches))
-        return outputs[0].lerp(outputs[-1], cfg)
+        steered = outputs[0] if positive.contrast is None else guided(*outputs[:2], positive.steering.guidance)
+        return guided(steered, outputs[-1], cfg - 1)
 
     return velocity
+
+
+def switched(early: Velocity, late: Velocity, switch: float, shift: float) -> Velocity:
+    """`early` for the first `switch` of the schedule, as ComfyUI's timestep ranges count it, and then `late`."""
+    check_range("switch", switch, 0, 1)
+    boundary = shift * (1 - switch) / (1 + (shift - 1) * (1 - switch))
+    return lambda latents, timestep, sigma: (early if sigma > boundary else late)(latents, timestep, sigma)

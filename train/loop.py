@@ -12,7 +12,7 @@ from accelerate.utils import broadcast_object_list
 from tqdm import tqdm
 
 from ivcot_core.checkpoint import write_checkpoint
-from ivcot_core.description import Description
+from ivcot_core.description import NEUTRAL, Description
 from ivcot_core.errors import IVCoTError
 from ivcot_core.loading import load_network
 from ivcot_core.model import default_dtype
@@ -57,7 +57,7 @@ def _described_for(data: PreparedData, description: Description) -> Description:
     if vocabulary and not all(map(vocabulary.knows, {entry.caption for entry in data.entries})):
         print("Some captions are outside the model's closed vocabulary, so the trained model will accept any prompt.")
         vocabulary = None
-    return replace(description, sketch=data.sketch, vocabulary=vocabulary)
+    return replace(description, sketch=data.sketch, vocabulary=vocabulary, swap_steering=NEUTRAL)
 
 
 def _micro_batch_size(description: Description, data: PreparedData) -> int:

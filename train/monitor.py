@@ -9,9 +9,9 @@ from accelerate import Accelerator
 from accelerate.tracking import get_available_trackers
 
 from ivcot_core.errors import IVCoTError
-from ivcot_core.model import to_images
 from ivcot_core.network import Network
 from ivcot_core.noise import start_noise
+from ivcot_core.pictures import to_images
 
 from .batches import validation_draws
 from .data.cache import Entry

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from ivcot_core.cascade import TokenIds
+from ivcot_core.conditions import Condition
 from ivcot_core.flow import denoising_loss
 from ivcot_core.limits import DEFAULT_CFG, DEFAULT_STEPS
 from ivcot_core.network import Network
@@ -55,7 +56,8 @@ class Objective(nn.Module):
         with self._autocast():
             return [
                 Trajectory(DEFAULT_STEPS, self._flow_shift).follow(
-                    guided_velocity(self.denoiser, context[:1], context[1:], DEFAULT_CFG, precompute=False), noise
+                    guided_velocity(self.denoiser, *map(Condition, context.chunk(2)), DEFAULT_CFG, precompute=False),
+                    noise,
                 )
                 for context in self._contexts([prompt, unconditional], {}).values()
             ]

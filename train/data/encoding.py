@@ -11,9 +11,10 @@ from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
 from ivcot_core.network import Network
+from ivcot_core.pictures import decode_picture, on_white, white_on_black
 
 from .cache import CacheSettings
-from .pictures import Size, decode_picture, decode_sketch, fit, share_cut, training_size
+from .pictures import Size, fit, share_cut, training_size
 from .samples import Sample, Skipped
 from .sketches import EdgeDetector
 
@@ -64,9 +65,9 @@ class SampleEncoder:
     def _crop(self, sample: Sample) -> _Cropped | Skipped:
         what = "picture"
         try:
-            picture = decode_picture(sample.picture.read())
+            picture = on_white(decode_picture(sample.picture.read()))
             what = "sketch"
-            sketch = decode_sketch(sample.sketch.read()) if sample.sketch else None
+            sketch = white_on_black(decode_picture(sample.sketch.read())) if sample.sketch else None
         except Exception as error:  # each of Pillow's decoders fails in ways of its own
             detail = "not a known image format" if isinstance(error, UnidentifiedImageError) else str(error)
             return Skipped(sample.name, f"unreadable {what}", detail)

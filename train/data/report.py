@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 
 from ivcot_core.files import atomic_write, read_text
-from ivcot_core.model import to_images
 from ivcot_core.network import Network
+from ivcot_core.pictures import to_images
 
 from ..sheets import save_sheet
 from .cache import Entry, PreparedData

@@ -1,0 +1,40 @@
+"""The keyword options of `IVCoT.generate`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from PIL import Image
+
+from .encoder import Prompts
+from .errors import IVCoTError
+from .limits import DEFAULT_CFG, DEFAULT_STEPS, DEFAULT_SWITCH
+from .queries import Queries
+from .sampling import Solver
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    negative: str | None = None  # what to steer away from; None is the unconditional text
+    width: int | None = None  # None is the model's own
+    height: int | None = None
+    batch: int = 1  # pictures for each prompt
+    steps: int = DEFAULT_STEPS
+    cfg: float = DEFAULT_CFG
+    seed: int | Sequence[int] = 0  # one for all prompts, or one each; a prompt gets the noise that it would alone
+    solver: Solver = "dpm++"
+    progress: bool = False
+
+    sketch: bool = False  # draw the plan, conditioning on Qs alone
+    structure_from: Prompts | Queries = None  # take Qs from this, and only Qm from the prompt
+    structure_weight: float | None = None  # None is 1 for a prompt's own Qs, and the model's default for a swap
+    structure_guidance: float | None = None  # None is 0 for a prompt's own Qs, and the model's default for a swap
+    drawing: Image.Image | None = None  # put the objects where this line drawing has them
+    denoise: float | None = None  # lower follows `drawing` more closely; None suits the size
+    layout_from: Prompts | Queries = None  # follow this prompt at first; it needs no structural queries
+    switch: float = DEFAULT_SWITCH  # the share of the schedule that `layout_from` has
+
+    def seeds(self, prompts: int) -> list[int]:
+        seeds = list(self.seed) if isinstance(self.seed, Sequence) else [self.seed] * prompts
+        if len(seeds) != prompts:
+            raise IVCoTError(f"Give one seed, or one for each of the {prompts} prompts, not {len(seeds)}.")
+        return seeds
