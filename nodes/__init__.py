@@ -2,10 +2,13 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from .edit import PerturbQs, SwapStructureQueries
+from .analyse import AttentionMaps, DecodePlan
+from .drawing import LayoutFromDrawing
+from .edit import MorphPlans, PerturbQs, SteerStructure, SwapStructureQueries
 from .encode import EncodeCascade, QueriesToConditioning
 from .load import LoadIVCoT, register_models_folder
 from .sample import SanaSampler
+from .store import LoadQueries, SaveQueries
 
 
 class IVCoTExtension(ComfyExtension):
@@ -13,4 +16,18 @@ class IVCoTExtension(ComfyExtension):
         register_models_folder()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [LoadIVCoT, EncodeCascade, SwapStructureQueries, PerturbQs, SanaSampler, QueriesToConditioning]
+        return [
+            LoadIVCoT,
+            EncodeCascade,
+            SwapStructureQueries,
+            PerturbQs,
+            SteerStructure,
+            MorphPlans,
+            LayoutFromDrawing,
+            SanaSampler,
+            QueriesToConditioning,
+            DecodePlan,
+            AttentionMaps,
+            SaveQueries,
+            LoadQueries,
+        ]

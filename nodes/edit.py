@@ -2,8 +2,9 @@
 
 from comfy_api.latest import io
 
-from ..ivcot_core.edits import PERTURBATIONS, Perturbation, perturb, swap
-from ..ivcot_core.limits import MAX_SEED
+from ..ivcot_core import limits
+from ..ivcot_core.description import NEUTRAL
+from ..ivcot_core.edits import PERTURBATIONS, Perturbation, morph, perturb, steer, swap
 from .sockets import CATEGORY, Encoded, QmSocket, QsSocket, joined, query_inputs
 
 
@@ -14,7 +15,8 @@ class SwapStructureQueries(io.ComfyNode):
             node_id="IVCoTSwapStructure",
             display_name="Swap Structure Queries",
             category=CATEGORY,
-            description="Exchanges the plans of two prompts and keeps their looks. Needs a stage 2 IV-CoT checkpoint.",
+            description="Exchanges the plans of two prompts and keeps their looks, with the steering measured for the "
+            "checkpoint. Needs a stage 2 IV-CoT checkpoint.",
             inputs=[
                 *query_inputs("_a", " of prompt A"),
                 *query_inputs("_b", " of prompt B"),
@@ -69,7 +71,7 @@ class PerturbQs(io.ComfyNode):
                     "seed",
                     default=0,
                     min=0,
-                    max=MAX_SEED,
+                    max=limits.MAX_SEED,
                     control_after_generate=True,
                     tooltip="Chooses the random queries, the noise or the blanked queries.",
                 ),
@@ -80,3 +82,62 @@ class PerturbQs(io.ComfyNode):
     @classmethod
     def execute(cls, qs: Encoded, mode: Perturbation, strength: float, seed: int) -> io.NodeOutput:
         return io.NodeOutput(qs.carrying(perturb(qs.queries, mode, strength, seed)))
+
+
+class SteerStructure(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="IVCoTSteerStructure",
+            display_name="Steer Structure",
+            category=CATEGORY,
+            description="Presses the plan harder on the picture, in any sampler. It replaces the steering that Swap "
+            "and Morph take from the checkpoint. Weight 1 with guidance 0 is the paper's method.",
+            inputs=[
+                QsSocket.Input("qs", tooltip="The plan."),
+                io.Float.Input(
+                    "weight",
+                    default=NEUTRAL.weight,
+                    min=limits.MIN_STRUCTURE_WEIGHT,
+                    max=limits.MAX_STRUCTURE_WEIGHT,
+                    step=0.1,
+                    round=0.01,
+                    tooltip="How many times more attention the plan gets. It costs no time; too much drowns the look.",
+                ),
+                io.Float.Input(
+                    "guidance",
+                    default=NEUTRAL.guidance,
+                    min=0.0,
+                    max=limits.MAX_STRUCTURE_GUIDANCE,
+                    step=0.1,
+                    tooltip="Pushes away from the plan that a swap displaced, or else from the negative's. It is "
+                    "multiplied by cfg, and above 0 sampling takes half as long again.",
+                ),
+            ],
+            outputs=[QsSocket.Output("qs", tooltip="The same plan, with this steering.")],
+        )
+
+    @classmethod
+    def execute(cls, qs: Encoded, weight: float, guidance: float) -> io.NodeOutput:
+        return io.NodeOutput(qs.carrying(steer(qs.queries, weight, guidance)))
+
+
+class MorphPlans(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="IVCoTMorphPlans",
+            display_name="Morph Plans",
+            category=CATEGORY,
+            description="A batch of plans that goes from one to another. Needs a stage 2 IV-CoT checkpoint.",
+            inputs=[
+                QsSocket.Input("qs_start", tooltip="The first frame's plan. Sample with this prompt's Qm."),
+                QsSocket.Input("qs_end", tooltip="The last frame's plan."),
+                io.Int.Input("frames", default=6, min=2, max=limits.MAX_BATCH, tooltip="Both ends included."),
+            ],
+            outputs=[QsSocket.Output("qs", tooltip="One plan for each frame. All are drawn from the same noise.")],
+        )
+
+    @classmethod
+    def execute(cls, qs_start: Encoded, qs_end: Encoded, frames: int) -> io.NodeOutput:
+        return io.NodeOutput(qs_start.carrying(morph(qs_start.queries, qs_end.queries, frames)))

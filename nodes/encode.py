@@ -6,7 +6,17 @@ import torch
 from comfy_api.latest import io
 
 from ..ivcot_core.noise import latent_shape
-from .sockets import CATEGORY, Encoded, EncoderSocket, QmSocket, QsSocket, conditionings, negative_input, query_inputs
+from .sockets import (
+    CATEGORY,
+    Encoded,
+    EncoderSocket,
+    QmSocket,
+    QsSocket,
+    as_conditioning,
+    branches,
+    negative_input,
+    query_inputs,
+)
 
 if TYPE_CHECKING:
     from ..ivcot_core.encoder import Encoder
@@ -62,5 +72,10 @@ class QueriesToConditioning(io.ComfyNode):
 
     @classmethod
     def execute(cls, qs: Encoded, qm: Encoded, negative: str = "") -> io.NodeOutput:
-        empty = torch.zeros(latent_shape(qm.encoder.description, 1, None, None))
-        return io.NodeOutput(*conditionings(qs, qm, negative), {"samples": empty})
+        queries, *conditions = branches(qs, qm, negative)
+        empty: dict[str, object] = {
+            "samples": torch.zeros(latent_shape(qm.encoder.description, len(queries.qs), None, None))
+        }
+        if len(queries.qs) > 1:
+            empty["batch_index"] = [0] * len(queries.qs)  # the frames of a morph share their noise
+        return io.NodeOutput(*(as_conditioning(condition, queries) for condition in conditions), empty)

@@ -10,21 +10,53 @@ from ..ivcot_core import limits
 from ..ivcot_core.description import Description
 from ..ivcot_core.errors import IVCoTError
 from ..ivcot_core.noise import latent_shape
-from .sockets import CATEGORY, Encoded, conditionings, negative_input, query_inputs
+from .sockets import CATEGORY, Encoded, TraceSocket, branches, negative_input, query_inputs
 
 Latent = dict[str, Any]
 
 
-def _side_input(name: str) -> io.Input:
-    return io.Int.Input(
-        name,
-        default=0,
-        min=0,
-        max=limits.MAX_SIDE,
-        step=32,
-        tooltip=f"The picture's {name} in pixels. 0 is the size the model was trained at, where it draws best, "
-        "or the start latent's.",
-    )
+def model_input() -> io.Input:
+    return io.Model.Input("model", tooltip="From Load IV-CoT.")
+
+
+def vae_input() -> io.Input:
+    return io.Vae.Input("vae", tooltip="From Load IV-CoT.")
+
+
+def size_inputs() -> list[io.Input]:
+    tooltip = "In pixels. 0 is the size the model was trained at, where it draws best, or a start latent's."
+    return [
+        io.Int.Input(side, default=0, min=0, max=limits.MAX_SIDE, step=32, tooltip=tooltip)
+        for side in ("width", "height")
+    ]
+
+
+def run_inputs() -> list[io.Input]:
+    return [
+        io.Int.Input(
+            "seed",
+            default=0,
+            min=0,
+            max=limits.MAX_SEED,
+            control_after_generate=True,
+            tooltip="Chooses the start noise. Python and the command line draw the same picture from it.",
+        ),
+        io.Int.Input(
+            "steps",
+            default=limits.DEFAULT_STEPS,
+            min=1,
+            max=limits.MAX_STEPS,
+            tooltip="Fewer is faster; more gives cleaner detail.",
+        ),
+        io.Float.Input(
+            "cfg",
+            default=limits.DEFAULT_CFG,
+            min=0.0,
+            max=limits.MAX_CFG,
+            step=0.1,
+            tooltip="Guidance. Higher follows the prompt more strictly, then burns the colours; 1 is off.",
+        ),
+    ]
 
 
 class SanaSampler(io.ComfyNode):
@@ -36,34 +68,13 @@ class SanaSampler(io.ComfyNode):
             category=CATEGORY,
             description="Draws Qs and Qm with OpenUni's own solver and schedule (DPM-Solver++).",
             inputs=[
-                io.Model.Input("model", tooltip="From Load IV-CoT."),
+                model_input(),
                 *query_inputs(),
-                _side_input("width"),
-                _side_input("height"),
-                io.Int.Input("batch", default=1, min=1, max=limits.MAX_BATCH, tooltip="How many pictures to draw."),
+                *size_inputs(),
                 io.Int.Input(
-                    "seed",
-                    default=0,
-                    min=0,
-                    max=limits.MAX_SEED,
-                    control_after_generate=True,
-                    tooltip="Chooses the start noise. Python and the command line draw the same picture from it.",
+                    "batch", default=1, min=1, max=limits.MAX_BATCH, tooltip="How many pictures to draw of each plan."
                 ),
-                io.Int.Input(
-                    "steps",
-                    default=limits.DEFAULT_STEPS,
-                    min=1,
-                    max=limits.MAX_STEPS,
-                    tooltip="Fewer is faster; more gives cleaner detail.",
-                ),
-                io.Float.Input(
-                    "cfg",
-                    default=limits.DEFAULT_CFG,
-                    min=0.0,
-                    max=limits.MAX_CFG,
-                    step=0.1,
-                    tooltip="Guidance. Higher follows the prompt more strictly, then burns the colours; 1 is off.",
-                ),
+                *run_inputs(),
                 io.Float.Input(
                     "denoise",
                     default=1.0,
@@ -76,7 +87,10 @@ class SanaSampler(io.ComfyNode):
                 io.Latent.Input("latent", optional=True, tooltip="A picture to start from, through VAE Encode."),
                 io.Mask.Input("mask", optional=True, tooltip="Redraws the start latent only where the mask is white."),
             ],
-            outputs=[io.Latent.Output("latent", tooltip="For VAE Decode.")],
+            outputs=[
+                io.Latent.Output("latent", tooltip="For VAE Decode."),
+                TraceSocket.Output("trace", tooltip="For Attention Maps. It costs nothing while unconnected."),
+            ],
         )
 
     @classmethod
@@ -106,9 +120,8 @@ class SanaSampler(io.ComfyNode):
             raise IVCoTError("A mask, or denoise below 1, needs a start latent. Connect one, or set denoise to 1.")
         else:
             start = torch.zeros(latent_shape(description, batch, width or None, height or None))
-        if denoise > 0:
-            start = sample(model, *conditionings(qs, qm, negative), start, mask, seed, steps, cfg, denoise)
-        return io.NodeOutput({"samples": start})
+        latents, trace = sample(model, *branches(qs, qm, negative), start, seed, steps, cfg, denoise, mask)
+        return io.NodeOutput({"samples": latents}, trace)
 
 
 def _start_latents(latent: Latent, description: Description, batch: int, width: int, height: int) -> Tensor:

@@ -5,17 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 from comfy_api.latest import io
 
+from ..ivcot_core.conditions import Condition, picture_conditions
+from ..ivcot_core.errors import IVCoTError
 from ..ivcot_core.queries import Queries
 
 if TYPE_CHECKING:
     from ..ivcot_core.encoder import Encoder
 
 CATEGORY = "IV-CoT"
-ORIGIN_KEY = "ivcot_origin"
+ORIGIN_KEY, CONDITION_KEY = "ivcot_origin", "ivcot_condition"
 
 EncoderSocket = io.Custom("IVCOT_ENCODER")
 QsSocket = io.Custom("IVCOT_QS")
 QmSocket = io.Custom("IVCOT_QM")
+TraceSocket = io.Custom("IVCOT_TRACE")
 
 Conditioning = list[list[Any]]
 
@@ -32,14 +35,23 @@ class Encoded:
 
 
 def joined(qs: Encoded, qm: Encoded) -> Queries:
-    qm.queries.origin.require_same(qs.queries.origin)
-    return replace(qm.queries, qs=qs.queries.qs)
+    """Steering and the displaced plan travel with Qs. One of either serves a batch of the other."""
+    plan, look = qs.queries, qm.queries
+    look.origin.require_same(plan.origin)
+    batch = max(len(plan.qs), len(look.qm))
+    if {len(plan.qs), len(look.qm)} - {1, batch}:
+        raise IVCoTError(f"{len(plan.qs)} plans cannot be paired with {len(look.qm)} looks.")
+    return replace(plan, qs=plan.qs.expand(batch, -1, -1), qm=look.qm.expand(batch, -1, -1))
 
 
-def conditionings(qs: Encoded, qm: Encoded, negative: str) -> tuple[Conditioning, Conditioning]:
-    """Positive and negative CONDITIONING. An empty box selects the unconditional text."""
-    positive, away = joined(qs, qm), qm.encoder.negative(negative.strip() or None)
-    return [[positive.context(), {ORIGIN_KEY: positive.origin}]], [[away.context(), {ORIGIN_KEY: away.origin}]]
+def branches(qs: Encoded, qm: Encoded, negative: str) -> tuple[Queries, Condition, Condition]:
+    """The joined queries, and both branches of guidance. An empty box selects the unconditional text."""
+    queries = joined(qs, qm)
+    return queries, *picture_conditions(queries, qm.encoder.negative(negative.strip() or None))
+
+
+def as_conditioning(condition: Condition, queries: Queries) -> Conditioning:
+    return [[condition.context, {ORIGIN_KEY: queries.origin, CONDITION_KEY: condition}]]
 
 
 def query_inputs(suffix: str = "", whose: str = "") -> list[io.Input]:

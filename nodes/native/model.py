@@ -10,16 +10,19 @@ import comfy.model_management as management
 import comfy.sd
 import comfy.supported_models_base
 import torch
+from comfy.conds import CONDConstant, CONDRegular
 from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import CallbacksMP
 from torch import Tensor, nn
 
 from ...ivcot_core.autoencoder import require_finite
 from ...ivcot_core.denoiser import Denoiser, KeysValues
+from ...ivcot_core.description import Description
 from ...ivcot_core.errors import IVCoTError
 from ...ivcot_core.flow import TIMESTEPS
 from ...ivcot_core.network import Network
-from ..sockets import ORIGIN_KEY
+from ...ivcot_core.sampling import guided
+from ..sockets import CONDITION_KEY, ORIGIN_KEY
 from .latent_format import DCAELatents
 from .offloading import bring_loose_weights, make_offloadable
 
@@ -36,23 +39,36 @@ class _HostedDenoiser(nn.Module):
         super().__init__()
         self.denoiser = denoiser
         self.dtype = dtype
-        self.precomputed: deque[tuple[Tensor, list[KeysValues]]] = deque(maxlen=4)
+        self.precomputed: deque[tuple[Tensor, tuple[int, float], list[KeysValues]]] = deque(maxlen=6)
 
     def forward(
-        self, x: Tensor, timestep: Tensor, context: Tensor, transformer_options: dict[str, Any], **_: Any
+        self,
+        x: Tensor,
+        timestep: Tensor,
+        context: Tensor,
+        transformer_options: dict[str, Any],
+        weighting: tuple[int, float],
+        contrast: Tensor | None = None,
+        structure_guidance: float = 0.0,
+        **_: Any,
     ) -> Tensor:
         if TIMESTEP_KEY in transformer_options:
             timestep = torch.full_like(timestep, transformer_options[TIMESTEP_KEY])
-        return self.denoiser(x, timestep, self._keys_values(context))
+        velocity = self.denoiser(x, timestep, self._keys_values(context, weighting))
+        if contrast is None:
+            return velocity
+        away = self.denoiser(x, timestep, self._keys_values(contrast, weighting))
+        return guided(velocity.float(), away.float(), structure_guidance)
 
-    def _keys_values(self, context: Tensor) -> list[KeysValues]:
-        for known, keys_values in self.precomputed:
-            if torch.equal(known, context):
+    def _keys_values(self, context: Tensor, weighting: tuple[int, float]) -> list[KeysValues]:
+        for known, known_weighting, keys_values in self.precomputed:
+            if known_weighting == weighting and torch.equal(known, context):
                 return keys_values
         # A batch repeats each context, and the denoiser needs it only once for each run of equal ones.
         changes = [row for row in range(1, len(context)) if not torch.equal(context[row], context[row - 1])]
-        self.precomputed.append((context, self.denoiser.precompute(context[:: math.gcd(len(context), *changes)])))
-        return self.precomputed[-1][1]
+        keys_values = self.denoiser.precompute(context[:: math.gcd(len(context), *changes)], *weighting)
+        self.precomputed.append((context, weighting, keys_values))
+        return keys_values
 
 
 class _Config(comfy.supported_models_base.BASE):
@@ -74,7 +90,17 @@ class IVCoTSana(comfy.model_base.BaseModel):
         self.origin.require_same(kwargs[ORIGIN_KEY])
         if kwargs["noise"].shape[1] != self.description.latent_channels:
             raise IVCoTError("The latent belongs to another model. Encode the picture with the VAE of Load IV-CoT.")
-        return super().extra_conds(**kwargs)
+        # Stock nodes may have edited the context. Unlike CONDCrossAttn, CONDRegular never repeats it to another length.
+        context, condition = kwargs["cross_attn"], kwargs[CONDITION_KEY]
+        conds = {
+            "c_crossattn": CONDRegular(context),
+            "weighting": CONDConstant((condition.structural, condition.steering.weight)),
+        }
+        if condition.contrast is not None:
+            displaced = condition.contrast[:, : condition.structural].to(context)
+            conds["contrast"] = CONDRegular(torch.cat([displaced, context[:, condition.structural :]], dim=1))
+            conds["structure_guidance"] = CONDConstant(condition.steering.guidance)
+        return conds
 
     def process_latent_out(self, latent: Tensor) -> Tensor:
         return super().process_latent_out(require_finite(latent, "Sampling"))
@@ -86,6 +112,12 @@ class IVCoTSana(comfy.model_base.BaseModel):
         )
         widths = input_shape[0] * math.prod(input_shape[2:]) * _LIVE_WIDTHS + 4 * sana["num_layers"] * queries
         return widths * sana["num_attention_heads"] * sana["attention_head_dim"] * self.get_dtype().itemsize
+
+
+def description_of(patcher: ModelPatcher) -> Description:
+    if not isinstance(patcher.model, IVCoTSana):
+        raise IVCoTError(f"This node takes the model of Load IV-CoT, not {type(patcher.model).__name__}.")
+    return patcher.model.description
 
 
 def _prepare_run(patcher: ModelPatcher) -> None:
