@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from ivcot_core.catalog import RELEASES
-from ivcot_core.model import IVCoT, to_images
+from ivcot_core.model import IVCoT
+from ivcot_core.pictures import to_images
 
 from .full_size import write_release
 from .measuring import isolated, machine, peak_resident_gb, timed

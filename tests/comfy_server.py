@@ -29,6 +29,19 @@ def node(class_type, **inputs):
     return {"class_type": class_type, "inputs": inputs}
 
 
+def inputs_of(graph, class_type):
+    return [node["inputs"] for node in graph.values() if node["class_type"] == class_type]
+
+
+def prompts_of(graph):
+    return [inputs["prompt"] for inputs in inputs_of(graph, "IVCoTEncodeCascade")]
+
+
+def seed_of(graph, sampler="IVCoTSanaSampler"):
+    (seed,) = {inputs["seed"] for inputs in inputs_of(graph, sampler)}
+    return seed
+
+
 def assert_same(pictures, expected):
     """ComfyUI rounds levels down where the library rounds to nearest."""
     for picture, other in zip(pictures, expected, strict=True):

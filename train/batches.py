@@ -17,6 +17,7 @@ from ivcot_core.noise import generator
 from ivcot_core.prompts import PromptTokenizer
 
 from .data.cache import Entry, PreparedData
+from .ghosts import ghost_noise, ghost_strength
 from .mixing import Mixing
 
 
@@ -28,6 +29,7 @@ class Draw:
     texts: tuple[str | None, str | None]  # for Qs and for Qm
     sigmas: tuple[float, float]
     noise_seed: int
+    ghost: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,16 @@ class Batch:
 
 def _size(entry: Entry) -> tuple[int, int]:
     return entry.rows, entry.columns
+
+
+def _noise(draw: Draw, latents: Tensor) -> Tensor:
+    """For a picture and its sketch. A ghost is a copy of each, shifted by a quarter to three quarters of its sides."""
+    noise = torch.randn(latents.shape, generator=generator(draw.noise_seed))
+    if draw.ghost:
+        rng = Random(draw.noise_seed)
+        copies = latents.roll([rng.randint(side // 4, 3 * side // 4) for side in latents.shape[2:]], dims=(2, 3))
+        noise += torch.stack([ghost_noise(c, draw.ghost, s) for c, s in zip(copies, draw.sigmas, strict=True)])
+    return noise
 
 
 def split_validation(entries: Sequence[Entry], wanted: int, seed: int) -> tuple[list[Entry], list[Entry]]:
@@ -75,7 +87,9 @@ class Schedule:
             epoch, index = divmod(position, len(self._entries))
             entry, rng = self._epoch(epoch)[index], Random(f"sample {self._seed} {position}")
             sigmas = rng.randint(1, TIMESTEPS) / TIMESTEPS, rng.randint(1, TIMESTEPS) / TIMESTEPS
-            draws.append(Draw(entry, self._mixing.texts(entry.caption, rng), sigmas, rng.getrandbits(63)))
+            texts = self._mixing.texts(entry.caption, rng)
+            ghost = ghost_strength(self._mixing.ghosts, rng) if texts[0] else 0
+            draws.append(Draw(entry, texts, sigmas, rng.getrandbits(63), ghost))
         return draws
 
     def _epoch(self, epoch: int) -> list[Entry]:
@@ -117,7 +131,7 @@ class Dealer:
 
     def _load(self, draws: Sequence[Draw], weight: float) -> Batch:
         latents = torch.stack([self.data.latents(draw.entry) for draw in draws])
-        noise = torch.stack([torch.randn(latents.shape[1:], generator=generator(draw.noise_seed)) for draw in draws])
+        noise = torch.stack([_noise(draw, pair) for draw, pair in zip(draws, latents, strict=True)])
         sigmas = torch.tensor([draw.sigmas for draw in draws])
         prompts = [self.tokenizer(draw.texts[0]) for draw in draws]
         looks = {row: self.tokenizer(d.texts[1]) for row, d in enumerate(draws) if d.texts[0] != d.texts[1]}

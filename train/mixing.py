@@ -1,4 +1,4 @@
-"""Training on Qs and Qm of different captions, so that Swap works. The paper does not, and by default nor do we."""
+"""What is done to a sample besides noising it. The paper only drops captions, and by default so do we."""
 
 import hashlib
 import json
@@ -14,15 +14,17 @@ from .settings import Settings, Stage2
 
 @dataclass(frozen=True)
 class Mixing:
-    """Chooses the texts that a sample's Qs and Qm come from. `None` is the unconditional text."""
+    """Taking Qs and Qm from different texts teaches the generator to follow a swapped plan."""
 
     caption_dropout: float = 0.0
     semantic_dropout: float = 0.0
     recombined_share: float = 0.0
+    ghosts: float = 0.0
     # For a caption, pairs of others: one with its structure and another look, one with its look and another structure.
     recombinations: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
 
     def texts(self, caption: str, rng: Random) -> tuple[str | None, str | None]:
+        """For Qs and for Qm. `None` is the unconditional text."""
         if rng.random() < self.caption_dropout:
             return None, None
         if rng.random() < self.recombined_share and caption in self.recombinations:
@@ -46,4 +48,10 @@ def mixing_for(settings: Settings, captions: set[str]) -> Mixing:
             recombinations[caption].append((structure, look))
         if captions.isdisjoint(recombinations):
             raise IVCoTError(f"No caption in {settings.recombinations} is a caption of {settings.data}.")
-    return Mixing(settings.caption_dropout, settings.semantic_dropout, settings.recombined_share, dict(recombinations))
+    return Mixing(
+        settings.caption_dropout,
+        settings.semantic_dropout,
+        settings.recombined_share,
+        settings.ghosts,
+        dict(recombinations),
+    )

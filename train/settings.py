@@ -103,6 +103,7 @@ class Stage2(Settings):
         None, description="not in the paper: JSON lines of caption, structure and look, to train Swap with"
     )
     recombined_share: _Share = Field(0.6, description="of the samples that --recombinations covers")
+    ghosts: _Share = Field(0.0, description="not in the paper: share of samples with a faint, shifted copy to erase")
     lora_rank: int = Field(
         0, ge=0, le=1024, description="train Sana and the connector through LoRA; 0 trains them whole"
     )

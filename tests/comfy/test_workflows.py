@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from comfy_server import ROOT, assert_same, workflow
+from comfy_server import ROOT, assert_same, inputs_of, prompts_of, seed_of, workflow
 from PIL import Image
 
 from ivcot_core.catalog import DC_AE, RELEASES
@@ -11,19 +11,6 @@ from ivcot_core.cli import main
 from ivcot_core.edits import perturb
 
 NAMES = sorted(path.stem for path in (ROOT / "workflows" / "api").glob("*.json"))
-
-
-def inputs_of(graph, class_type):
-    return [node["inputs"] for node in graph.values() if node["class_type"] == class_type]
-
-
-def prompts_of(graph):
-    return [inputs["prompt"] for inputs in inputs_of(graph, "IVCoTEncodeCascade")]
-
-
-def seed_of(graph, sampler="IVCoTSanaSampler"):
-    (seed,) = {inputs["seed"] for inputs in inputs_of(graph, sampler)}
-    return seed
 
 
 def test_node_command_line_and_python_draw_the_same_picture(server, demo, tmp_path):

@@ -55,7 +55,7 @@ def test_each_prompt_of_a_list_gets_the_pictures_it_would_alone(demo):
         ({"seed": -1}, "seed must be from"),
         ({"batch": 0}, "batch must be from"),
         ({"solver": "heun"}, "solver must be"),
-        ({"structure_from": ["a circle"] * 2}, "Give one structure"),
+        ({"structure_from": ["a circle"], "seed": [1, 2]}, "Give one seed"),
     ],
 )
 def test_impossible_requests_are_refused(demo, options, message):

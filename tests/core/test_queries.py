@@ -91,7 +91,7 @@ def test_the_demo_says_what_it_knows(demo, prompt, cause):
 def test_swap_blends_qs_and_keeps_qm(demo, amount):
     look, structure = demo.encode("one blue circle"), demo.encode("three red circles")
     mixed = swap(look, structure, amount)
-    assert mixed.qm is look.qm
+    assert torch.equal(mixed.qm, look.qm)
     torch.testing.assert_close(mixed.qs, (1 - amount) * look.qs + amount * structure.qs)
     assert torch.equal(swap(look, structure, 0).qs, look.qs)
     assert torch.equal(swap(look, structure, 1).qs, structure.qs)

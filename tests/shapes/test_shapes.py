@@ -1,22 +1,20 @@
 """The scenes, their captions, the pixel rule, and the bundled model under that rule."""
 
+from collections import Counter
 from random import Random
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from train.shapes.benchmark import TASKS, accuracy
+from train.evaluation.shapes import ALIKE, BOUND, PLACED, run_benchmark
 from train.shapes.captions import VOCABULARY, describe, plain_caption
-from train.shapes.judge import UNKNOWN, find_figures, satisfies
-from train.shapes.rendering import draw_picture
+from train.shapes.judge import UNKNOWN, count_outlines, find_figures, has_structure, satisfies
+from train.shapes.rendering import draw_outline, draw_picture
 from train.shapes.scenes import DIRECTIONS, KINDS, Figure, Kind, Request, arrange, training_request
 
-requests = st.sampled_from([request for pool, _ in TASKS.values() for request in pool]) | st.sampled_from(
-    TASKS["count"][0]
-)
+requests = st.one_of(*map(st.sampled_from, (ALIKE, PLACED, BOUND)))
 RED_CIRCLE, BLUE_SQUARE = Kind("red", "circle"), Kind("blue", "square")
 
 
@@ -55,7 +53,19 @@ def test_training_captions_are_in_the_vocabulary_and_never_held_out(seed):
         assert VOCABULARY.read(text) == text
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_the_bundled_model_draws_combinations_it_never_saw(demo, task):
+@settings(max_examples=100)
+@given(st.sampled_from(ALIKE), st.integers(0, 2**32))
+def test_outlines_are_counted_and_structure_ignores_colour(wanted, seed):
+    figures = arrange(wanted, Random(seed))
+    assert count_outlines(Image.fromarray(draw_outline(figures))) == len(figures)
+    assert count_outlines(Image.fromarray(draw_picture(figures))) == 0
+    shape = wanted.kinds[0].shape
+    assert has_structure(seen_in(figures), Request((Kind("red", shape),) * len(figures)))
+    assert not has_structure(seen_in(figures), Request((Kind("red", shape),) * (len(figures) + 1)))
+
+
+def test_the_bundled_model_draws_combinations_it_never_saw(demo):
     """A small sample of the benchmark, so the bound is looser than the measured figures."""
-    assert accuracy(demo, task, held_out=True, pictures=12) >= 0.8
+    passed = Counter(outcome.task for outcome in run_benchmark(demo, 12, seed=0, splits=(True,)) if outcome.passed)
+    assert len(passed) == 5
+    assert min(passed.values()) >= 10

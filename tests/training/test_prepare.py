@@ -15,9 +15,10 @@ from PIL import Image, ImageOps
 from training_kit import encoded, flags, prepare, stage, torchrun, write_scenes
 
 from ivcot_core import IVCoT
+from ivcot_core.pictures import decode_picture, on_white, white_on_black
 from ivcot_core.sources import Store
 from train.data.cache import PreparedData
-from train.data.pictures import decode_picture, decode_sketch, share_cut, training_size
+from train.data.pictures import share_cut, training_size
 from train.data.sketches import EdgeDetector
 
 GREYS = np.tile(np.linspace(0, 255, 48).round().astype(np.uint8), (32, 1))
@@ -45,14 +46,14 @@ def rotated_by_exif():
     ids=["grey", "cmyk", "webp", "palette", "16-bit", "float", "transparent", "rotated"],
 )
 def test_every_ordinary_encoding_gives_the_picture_a_viewer_shows(content):
-    assert np.abs(np.asarray(decode_picture(content), dtype=int) - np.asarray(RAMP)).max() <= 3
+    assert np.abs(np.asarray(on_white(decode_picture(content)), dtype=int) - np.asarray(RAMP)).max() <= 3
 
 
 def test_sketches_of_any_polarity_become_white_on_black():
     lines = Image.fromarray(np.eye(16, dtype=np.uint8) * 255)
     on_nothing = [Image.merge("LA", [Image.new("L", lines.size, ink), lines]) for ink in (0, 255)]
     for sketch in (lines, ImageOps.invert(lines), *on_nothing):
-        assert np.array_equal(decode_sketch(encoded(sketch)), lines)
+        assert np.array_equal(white_on_black(sketch), lines)
 
 
 @given(st.integers(500, 2000), st.integers(500, 2000))

@@ -1,5 +1,6 @@
 """What each stage and each variant trains, and with which settings."""
 
+import re
 from collections import Counter
 from typing import get_args
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from training_kit import assert_same_update, changed, prepare, stage, write_scenes
+from training_kit import assert_same_update, changed, flags, prepare, stage, write_scenes
 
 from ivcot_core import IVCoT, IVCoTError
 from ivcot_core.description import Variant
@@ -19,7 +20,9 @@ from ivcot_core.network import Network
 from ivcot_core.sources import Store
 from train.batches import Dealer, Schedule
 from train.data.cache import Entry, PreparedData
-from train.demo.__main__ import Effort, build
+from train.demo.phases import Effort, build
+from train.evaluate import main as evaluate
+from train.ghosts import ghost_noise
 from train.lora import merged
 from train.mixing import Mixing
 from train.objective import Objective
@@ -183,12 +186,45 @@ def test_a_closed_vocabulary_lasts_only_while_captions_keep_to_it(data, tmp_path
     assert IVCoT.load(stage(2, "demo", tmp_path / "data", tmp_path / "cats")).generate("a cat", steps=1)
 
 
-def test_the_demo_builds_from_nothing(tmp_path, demo):
+def test_the_demo_builds_from_nothing_and_serves_the_ablation(tmp_path, demo, capsys):
     built = IVCoT.load(build(tmp_path, Effort().scaled(0.0005)), device="cpu")
     assert built.description.vocabulary == demo.description.vocabulary
     assert {k: w.shape for k, w in built.network.state_dict().items()} == {
         k: w.shape for k, w in demo.network.state_dict().items()
     }
+    evaluate(
+        ["ablation", *flags({"demo": tmp_path, "out": tmp_path / "ablation", "steps": 2, "seeds": 2, "pictures": 1})]
+    )
+    assert re.findall(r"\| ([\w-]+) \| \d\.\d+ \+/- ", capsys.readouterr().out) == list(get_args(Variant))
+
+
+def test_recombined_samples_take_qs_and_qm_from_their_own_texts(stage1_file, data):
+    objective, _, _ = objective_and_batch(stage1_file, data)
+    prepared, seen = PreparedData(data), []
+    entries = [entry for entry in prepared.entries if entry.rows == 8]
+    mixing = Mixing(0, 0.5, 0.5, 0, {entry.caption: [("two red circles", "a blue square")] for entry in entries})
+    draws, model = Schedule(entries, 16, mixing, 0).draws(0), IVCoT.load(stage1_file, device="cpu")
+    assert {draw.texts[1] for draw in draws} > {None, "a blue square"}
+    ((batch, _),) = Dealer(prepared, tokenize := model.network.tokenizer, 16, 0, 1, torch.device("cpu"))(draws)
+    objective.denoiser.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[2]))
+    objective(batch)
+    qs, qm = (objective.cascade([tokenize(draw.texts[group]) for draw in draws])[group] for group in (0, 1))
+    torch.testing.assert_close(seen[0], torch.cat([qs, qm], dim=1), atol=1e-4, rtol=0)
+
+
+def test_recombinations_must_fit_the_data_and_the_variant(base_file, stage1_file, data, tmp_path):
+    (file := tmp_path / "r.jsonl").write_text('{"caption": "other", "structure": "a", "look": "b"}')
+    with pytest.raises(SystemExit, match="No caption in"):
+        stage(2, stage1_file, data, tmp_path / "run", recombinations=file)
+    with pytest.raises(SystemExit, match="one group of queries"):
+        stage(2, base_file, data, tmp_path / "run", semantic_dropout=0.3, variant="base")
+
+
+def test_a_ghost_shows_in_the_noisy_latents_at_its_strength():
+    rival = torch.ones(2, 4, 4)
+    rival[:, 0, 0] = 3
+    noisy = torch.zeros(2, 4, 4).lerp(ghost_noise(rival, 0.5, sigma=0.8), 0.8)
+    torch.testing.assert_close(noisy, (1 - 0.8) * 0.5 * (rival - 1))
 
 
 def test_a_gpu_trains_as_the_cpu_does(cuda, stage1_file, data):

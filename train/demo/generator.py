@@ -13,6 +13,7 @@ from tqdm import trange
 from ivcot_core.flow import denoising_loss
 from ivcot_core.network import Network
 
+from ..ghosts import ghost_noise, ghost_strength
 from ..shapes.captions import describe
 from ..shapes.rendering import draw_outline, draw_picture
 from ..shapes.scenes import COLOURS, SHAPES, SIZE, Figure, Request, arrange, training_request
@@ -21,7 +22,7 @@ from .fitting import fit
 _BATCH = 32
 _OUTLINES = 8  # in each batch
 _SIGMA_SHIFT = 3.0  # above one, more of the training goes to high noise, where count and layout are decided
-_GHOSTED, _GHOST = 0.6, 0.9  # the share of captioned scenes that get a rival layout, and its greatest strength
+_GHOSTED = 0.6  # of the captioned scenes
 _LABEL_WEIGHT = 0.25
 _LABELLED_BLOCK = 3
 
@@ -52,15 +53,6 @@ def _label_loss(guesses: Tensor, labels: Tensor) -> Tensor:
     return cross_entropy(colours, labels[:, 0].long()) + cross_entropy(shapes, labels[:, 1].long()) + misses.mean()
 
 
-def _ghosts(rivals: Tensor, sigmas: Tensor) -> Tensor:
-    """Noise that makes `rivals`, other layouts of the same requests, show faintly in the noisy latents.
-
-    Guidance pushes every patch towards the prompt's figures, which grows extra ones. A generator that has learned to
-    erase all but the strongest keeps the count.
-    """
-    return rivals * ((1 - sigmas) / sigmas).clamp(max=1)[:, None, None, None]
-
-
 @torch.no_grad()
 def _encode_scenes(network: Network, batches: int, outline: bool, rng: Random) -> list[_Scene]:
     scenes = []
@@ -88,11 +80,6 @@ def train_generator(network: Network, steps: int, rng: Random) -> None:
     middle: list[Tensor] = []
     hook = sana.transformer_blocks[_LABELLED_BLOCK].register_forward_hook(lambda _, __, states: middle.append(states))
 
-    def rival(scene: _Scene) -> Tensor:
-        other = rng.choice(alike[scene.request, scene.outline]).latents
-        background = other.flatten(1).median(dim=1).values[:, None, None]
-        return (rng.random() < _GHOSTED) * rng.uniform(0, _GHOST) * (other - background)
-
     def loss() -> Tensor:
         batch = rng.choices(pictures, k=_BATCH - _OUTLINES) + rng.choices(outlines, k=_OUTLINES)
         texts = [describe(s.request, rng, s.outline).text if s.outline or rng.random() > 0.12 else None for s in batch]
@@ -101,8 +88,11 @@ def train_generator(network: Network, steps: int, rng: Random) -> None:
         latents = torch.stack([scene.latents for scene in batch])
         even = (torch.randperm(_BATCH) + torch.rand(_BATCH)) / _BATCH
         sigmas = _SIGMA_SHIFT * even / (1 + (_SIGMA_SHIFT - 1) * even)
-        rivals = [rival(scene) if text else 0 * scene.latents for scene, text in zip(batch, texts, strict=True)]
-        noise = torch.randn_like(latents) + _ghosts(torch.stack(rivals), sigmas)
+        noise = torch.randn_like(latents)
+        for row, scene in enumerate(batch):
+            if texts[row]:  # its ghost is another layout of the same request
+                rival = rng.choice(alike[scene.request, scene.outline]).latents
+                noise[row] += ghost_noise(rival, ghost_strength(_GHOSTED, rng), sigmas[row].item())
         denoising = denoising_loss(network.denoiser, latents, cascade.connect(states), noise, sigmas)
         labels = torch.cat([scene.labels for scene in batch]).float()
         return denoising.mean() + _LABEL_WEIGHT * _label_loss(head(middle.pop()).flatten(0, 1), labels)

@@ -1,5 +1,7 @@
 """The pixel rule: which figures a picture holds, and whether they are the ones asked for."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -52,3 +54,20 @@ def satisfies(figures: list[Figure], request: Request) -> bool:
         first.kind == request.kinds[0] and lies_towards(first, second, request.direction, degrees=45)
         for first, second in (figures, figures[::-1])
     )
+
+
+def has_structure(figures: list[Figure], request: Request) -> bool:
+    """The count, shapes and arrangement asked for, in whatever colours."""
+
+    def colourless(kind: Kind) -> Kind:
+        return replace(kind, colour=UNKNOWN)
+
+    wanted = Request(tuple(map(colourless, request.kinds)), request.direction)
+    return satisfies([replace(figure, kind=colourless(figure.kind)) for figure in figures], wanted)
+
+
+def count_outlines(sketch: Image.Image) -> int:
+    """Separate figures in light lines on a dark ground; none if the ground is not dark."""
+    lines = np.asarray(sketch.convert("L")) > 96
+    labels, _ = ndimage.label(ndimage.binary_fill_holes(lines), structure=np.ones((3, 3)))
+    return int((np.bincount(labels.ravel())[1:] >= _SPECK).sum()) if lines.mean() < 0.5 else 0

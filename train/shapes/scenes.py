@@ -80,16 +80,26 @@ def lies_towards(first: Figure, second: Figure, direction: str, degrees: float) 
     return dx * ux + dy * uy > math.hypot(dx, dy) * math.cos(math.radians(degrees))
 
 
+def _place(request: Request, radius: float, places: list[tuple[int, int]], play: float, rng: Random) -> list[Figure]:
+    while True:
+        centres = [(x + rng.uniform(-play, play), y + rng.uniform(-play, play)) for x, y in places]
+        if all(max(abs(a[0] - b[0]), abs(a[1] - b[1])) >= 2 * radius + _GAP for a, b in combinations(centres, 2)):
+            return [Figure(kind, x, y, radius) for kind, (x, y) in zip(request.kinds, centres, strict=True)]
+
+
 def arrange(request: Request, rng: Random) -> list[Figure]:
     """A random layout that satisfies the request, with no figures touching."""
-    (least, most), places, play = _LAYOUTS[len(request.kinds)]
-    radius = rng.uniform(least, most)
+    radii, places, play = _LAYOUTS[len(request.kinds)]
+    radius = rng.uniform(*radii)
     # A pair with no direction is laid out loosely in reading order.
     direction, degrees = (request.direction, 20) if request.direction else ("left", 35)
     while True:
-        centres = [(x + rng.uniform(-play, play), y + rng.uniform(-play, play)) for x, y in places]
-        if any(max(abs(a[0] - b[0]), abs(a[1] - b[1])) < 2 * radius + _GAP for a, b in combinations(centres, 2)):
-            continue
-        figures = [Figure(kind, x, y, radius) for kind, (x, y) in zip(request.kinds, centres, strict=True)]
+        figures = _place(request, radius, places, play, rng)
         if not request.is_pair or lies_towards(figures[0], figures[1], direction, degrees):
             return figures
+
+
+def scatter(request: Request, rng: Random) -> list[Figure]:
+    """The figures anywhere in the picture, as someone might draw them. Training never sees such layouts."""
+    radius = rng.uniform(*_LAYOUTS[len(request.kinds)][0])
+    return _place(request, radius, [(SIZE // 2, SIZE // 2)] * len(request.kinds), SIZE / 2 - radius - 2, rng)

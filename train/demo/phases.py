@@ -1,0 +1,74 @@
+"""The miniature's phases, from nothing to a stage 2 checkpoint with measured steering."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from random import Random
+
+import torch
+from diffusers import AutoencoderDC
+
+from ivcot_core import IVCoT
+from ivcot_core.checkpoint import write_checkpoint
+from ivcot_core.sources import Store
+
+from .. import prepare
+from ..evaluation.steering import store_steering, tuning_crossings
+from ..loop import train
+from ..settings import Stage1, Stage2
+from .autoencoder import train_autoencoder
+from .base import train_base
+from .dataset import RECOMBINATIONS_FILE, write_scenes
+
+BASE_FILE, DATA_FOLDER = "base.safetensors", "data"
+STAGE1_RATE, STAGE2_RATE = 1e-2, 7e-4
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Steps for each part, scenes for the two stages, and pictures for each measurement."""
+
+    autoencoder: int = 5000
+    reader: int = 1200
+    generator: int = 6500
+    scenes: int = 24000
+    stage1: int = 300
+    stage2: int = 2000
+    steering: int = 100
+    scoring: int = 200
+
+    def scaled(self, share: float) -> "Effort":
+        return Effort(*(max(1, round(getattr(self, field.name) * share)) for field in fields(self)))
+
+
+def build(work: Path, effort: Effort) -> Path:
+    """Each phase leaves its result in `work`, and is passed over if that is already there."""
+    vae, base, scenes, data = work / "vae", work / BASE_FILE, work / "scenes", work / DATA_FOLDER
+    first, second, result = work / "stage1", work / "stage2", work / "demo.safetensors"
+    if not vae.exists():
+        torch.manual_seed(0)
+        train_autoencoder(effort.autoencoder, Random(0)).save_pretrained(vae.with_suffix(".partial"))
+        vae.with_suffix(".partial").rename(vae)
+    if not base.exists():
+        torch.manual_seed(0)
+        network = train_base(AutoencoderDC.from_pretrained(vae), effort.reader, effort.generator, Random(1))
+        write_checkpoint(base, network.description, network.tokenizer.serialized, network.state_dict())
+    if not scenes.exists():
+        write_scenes(scenes, effort.scenes, Random(2))
+    prepare.main([str(scenes), "--model", str(base), "--out", str(data)])
+    train(Stage1(model=str(base), data=data, out=first, steps=effort.stage1, batch_size=32, learning_rate=STAGE1_RATE))
+    train(
+        Stage2(
+            model=str(first),
+            data=data,
+            out=second,
+            steps=effort.stage2,
+            batch_size=32,
+            learning_rate=STAGE2_RATE,
+            recombinations=scenes / RECOMBINATIONS_FILE,
+            ghosts=0.6,
+        )
+    )
+    if not result.exists():
+        model = IVCoT.load(second)
+        store_steering(model, tuning_crossings(model, effort.steering, 0, None), second, result, Store.at(None))
+    return result

@@ -1,0 +1,22 @@
+"""Measures a model: the paper's two benchmarks, its steering, and the shapes scenes of the miniature."""
+
+import argparse
+from collections.abc import Sequence
+
+from ivcot_core.errors import exit_with_message
+
+from .evaluation import paper_commands, plan_commands
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m train.evaluate", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    paper_commands.add_commands(commands)
+    plan_commands.add_commands(commands)
+    arguments = parser.parse_args(argv)
+    with exit_with_message():
+        arguments.run(arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""The subcommands that measure plans and the miniature. Each imports what it needs when it runs."""
+
+import argparse
+from pathlib import Path
+
+import ivcot_core
+from ivcot_core.catalog import DEMO
+from ivcot_core.files import refuse_existing
+from ivcot_core.limits import check_range
+
+_MOST_PICTURES = 10_000
+_FAILURES_SHOWN = 48
+
+
+def _shapes(arguments: argparse.Namespace) -> None:
+    from ..shapes.captions import plain_caption
+    from ..sheets import save_sheet
+    from .shapes import run_benchmark, shapes_table
+
+    if arguments.failures:
+        refuse_existing(arguments.failures, "delete it")
+    outcomes = list(run_benchmark(_model(arguments), arguments.pictures, arguments.seed))
+    print(shapes_table(outcomes))
+    failed = [(f"{o.task}: {plain_caption(o.request)}", [o.picture]) for o in outcomes if not o.passed]
+    if arguments.failures and failed:
+        save_sheet(arguments.failures, shown := failed[:: -(-len(failed) // _FAILURES_SHOWN)])
+        print(f"{arguments.failures} shows {len(shown)} of the {len(failed)} failures.")
+
+
+def _plans(arguments: argparse.Namespace) -> None:
+    from .plans import measure_plans
+    from .trials import table
+
+    rows = measure_plans(_model(arguments), arguments.pictures, arguments.seed)
+    print(table(("Measure", "Rate", "Of"), [(name, rate, rate.tried) for name, rate in rows]))
+
+
+def _steering(arguments: argparse.Namespace) -> None:
+    from ivcot_core.sources import Store
+
+    from .steering import store_steering, tuning_crossings
+
+    refuse_existing(arguments.out, "delete it")
+    model = _model(arguments)
+    crossings = tuning_crossings(model, arguments.pictures, arguments.seed, arguments.detector)
+    store_steering(model, crossings, arguments.model, arguments.out, Store.at(arguments.models_dir))
+
+
+def _ablation(arguments: argparse.Namespace) -> None:
+    from .ablation import ablation_rows
+    from .trials import table
+
+    check_range("--pictures", arguments.pictures, 1, _MOST_PICTURES)
+    check_range("--steps", arguments.steps, 2, 10**6)
+    check_range("--seeds", arguments.seeds, 2, 100)
+    rows = list(ablation_rows(arguments.demo, arguments.out, arguments.steps, arguments.seeds, arguments.pictures))
+    print(table(("Variant", "Score", "Each seed"), rows))
+
+
+def _model(arguments: argparse.Namespace) -> "ivcot_core.IVCoT":
+    check_range("--pictures", arguments.pictures, 1, _MOST_PICTURES)
+    return ivcot_core.IVCoT.load(arguments.model, models_dir=arguments.models_dir)
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    def add(name: str, run: object, summary: str, pictures: int, each: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(run=run)
+        command.add_argument("--pictures", type=int, default=pictures, help=f"for each {each} (default: %(default)s)")
+        return command
+
+    shapes = add("shapes", _shapes, "score a model of the shapes scenes by the pixel rule", 200, "cell of the table")
+    plans = add("plans", _plans, "measure swaps, sketches, random Qs and drawings on the shapes scenes", 200, "measure")
+    steering = add(
+        "steering", _steering, "find Swap's best steering, and store it in a copy of the model", 100, "setting"
+    )
+    for command in (shapes, plans, steering):
+        command.add_argument("--model", default=DEMO, required=command is steering, help="a name, a file or a hub id")
+        command.add_argument("--models-dir", metavar="DIR", help="where parts are kept")
+        command.add_argument("--seed", type=int, default=0, help="chooses prompts and noise (default: %(default)s)")
+    shapes.add_argument("--failures", type=Path, metavar="PNG", help="write a contact sheet of failed pictures")
+    steering.add_argument("--out", type=Path, required=True, metavar="FILE", help="the checkpoint to write")
+    steering.add_argument("--detector", help="judges the pictures (default: DETR, or the pixel rule for the miniature)")
+
+    ablation = add("ablation", _ablation, "train and score the six variants of table 3 on the miniature", 50, "task")
+    ablation.add_argument("--demo", type=Path, default=Path("runs/demo"), help="the --work of train.demo")
+    ablation.add_argument(
+        "--out", type=Path, default=Path("runs/ablation"), help="run the same command again to resume"
+    )
+    ablation.add_argument("--steps", type=int, default=300, help="in all, for each run (default: %(default)s)")
+    ablation.add_argument("--seeds", type=int, default=3, help="default: %(default)s")

@@ -1,0 +1,58 @@
+"""What the plan does in a model of the shapes scenes: the paper's analyses, as pass rates."""
+
+from collections.abc import Iterator
+from random import Random
+
+from ivcot_core import IVCoT
+from ivcot_core.edits import perturb
+
+from ..shapes.captions import plain_caption
+from ..shapes.judge import count_outlines, find_figures, has_structure
+from .crossings import arrangement_crossing, count_crossing, crossing_rate
+from .from_drawing import drawing_rate, random_drawings
+from .shapes import ALIKE, PLACED, choose
+from .trials import Rate, seeds
+
+Row = tuple[str, Rate]
+
+
+def _crossings(model: IVCoT, count: int, rng: Random) -> Iterator[Row]:
+    kinds = {"count": count_crossing, "arrangement": arrangement_crossing}
+    pairs = {name: [make(rng) for _ in range(max(1, count // 2))] for name, make in kinds.items()}
+    ways: dict[str, dict] = {"Layout, then look": {"through": "layout_from"}}
+    if model.description.structural_queries:
+        ways = {"Swap, at its defaults": {}, "Swap, plain": {"structure_weight": 1, "structure_guidance": 0}}
+    for way, options in ways.items():
+        rates = {name: crossing_rate(model, crossings, **options) for name, crossings in pairs.items()}
+        yield way, rates["count"] + rates["arrangement"]
+        yield from ((f"... {name} pairs", rate) for name, rate in rates.items())
+
+
+def _sketches(model: IVCoT, count: int, rng: Random) -> Iterator[Row]:
+    requests = choose(ALIKE, count, rng)
+    sketches = model.generate(list(map(plain_caption, requests)), sketch=True, seed=seeds(count, rng))
+    yield (
+        "Decode Plan has the count",
+        Rate.of(count_outlines(s) == len(r.kinds) for s, r in zip(sketches, requests, strict=True)),
+    )
+
+
+def _random_plans(model: IVCoT, count: int, rng: Random) -> Iterator[Row]:
+    requests = choose(ALIKE, count - count // 2, rng) + choose(PLACED, count // 2, rng)
+    starts, plans = seeds(count, rng), [model.encode(plain_caption(request)) for request in requests]
+    damaged = [perturb(plan, "random", seed=seed) for plan, seed in zip(plans, starts, strict=True)]
+    for name, queries in (("own", plans), ("random", damaged)):
+        pictures = [model.generate(q, seed=seed)[0] for q, seed in zip(queries, starts, strict=True)]
+        yield f"Structure right, {name} Qs", Rate.of(map(has_structure, map(find_figures, pictures), requests))
+
+
+def measure_plans(model: IVCoT, count: int, seed: int) -> Iterator[Row]:
+    """A model without structural queries gets the rows that need none."""
+    yield from _crossings(model, count, Random(f"crossings {seed}"))
+    yield (
+        "Drawn objects come out in place",
+        drawing_rate(model, random_drawings(max(1, count // 2), Random(f"drawings {seed}"))),
+    )
+    if model.description.structural_queries:
+        yield from _sketches(model, count, Random(f"sketches {seed}"))
+        yield from _random_plans(model, count, Random(f"random plans {seed}"))
