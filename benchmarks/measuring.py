@@ -1,6 +1,5 @@
 """Running a measurement in a process of its own, and saying what it ran on."""
 
-import os
 import platform
 import resource
 import time
@@ -18,7 +17,9 @@ _T = TypeVar("_T")
 
 def machine() -> str:
     device = (
-        torch.cuda.get_device_name() if torch.cuda.is_available() else f"{os.cpu_count()} {platform.machine()} cores"
+        torch.cuda.get_device_name()
+        if torch.cuda.is_available()
+        else f"{platform.machine()}, {torch.get_num_threads()} threads"
     )
     return f"{device}; " + ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "diffusers"))
 

@@ -39,7 +39,7 @@ class Cascade(nn.Module):
 
     def forward(self, prompts: TokenIds) -> tuple[Tensor, Tensor]:
         """Equations 2 and 3: Qs and Qm, each [batch, queries, channels]."""
-        groups = [self.structural_inputs, self.semantic_inputs]
+        groups: list[Tensor] = [self.structural_inputs, self.semantic_inputs]
         if self.cascaded:
             states = list(self.read(prompts, torch.cat(groups)).split([len(group) for group in groups], dim=1))
         else:

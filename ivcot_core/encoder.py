@@ -37,6 +37,6 @@ class Encoder:
     def negative(self, prompt: str | None) -> Queries:
         """Like `encode`, but the unconditional queries and the latest negative prompt's are computed only once."""
         if prompt not in self._remembered:
-            kept = {text: queries for text, queries in self._remembered.items() if text is None}
-            self._remembered = {**kept, prompt: self.encode(prompt)}
+            self._remembered = {text: queries for text, queries in self._remembered.items() if text is None}
+            self._remembered[prompt] = self.encode(prompt)
         return self._remembered[prompt]

@@ -16,5 +16,9 @@ def exit_with_message() -> Iterator[None]:
         yield
     except (IVCoTError, OSError) as error:
         sys.exit(f"error: {error}")
+    except RuntimeError as error:
+        if "out of memory" not in str(error):  # matched by its words, so that this module need not import torch
+            raise
+        sys.exit(f"error: {error}\nUse a smaller batch or size; in training, --micro-batch-size 1 and --checkpointing.")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -68,4 +68,6 @@ def _describe(source: Source, config: Config, files: list[Path]) -> FrozenPart:
             f"{files[0]} has the size of {source.hub_id} but other weights: it is damaged or another version. "
             "Move it away, and the right file will be downloaded."
         )
+    if published and fingerprint != published.sha256:  # a converted copy, which the hub cannot supply elsewhere
+        return FrozenPart(config, fingerprint)
     return FrozenPart(config, fingerprint, source.hub_id, source.revision)

@@ -26,8 +26,8 @@ class PromptTokenizer:
         self._vocabulary = vocabulary
         settings = json.loads(serialized)
         added = {token["content"]: token["id"] for token in settings["added_tokens"]}
-        plain = {**settings, "added_tokens": [], "truncation": None, "padding": None}
-        self._plain = Tokenizer.from_str(json.dumps(plain))
+        settings.update(added_tokens=[], truncation=None, padding=None)
+        self._plain = Tokenizer.from_str(json.dumps(settings))
         self._start, end, image = (added[token] for token in CONTROL_TOKENS)
         self._closing = [end, *self._spell("\n"), self._start, *self._spell("assistant\n"), image]
         self._overhead = len(self._spell(instruction("").rstrip()))

@@ -93,7 +93,9 @@ def guided_velocity(
         inputs = torch.cat([latents.to(joined.dtype)] * len(branches))
         timesteps = torch.full((len(inputs),), timestep.item(), dtype=torch.float32, device=inputs.device)
         outputs = denoiser(inputs, timesteps, context).float().chunk(len(branches))
-        steered = outputs[0] if positive.contrast is None else guided(*outputs[:2], positive.steering.guidance)
+        steered = (
+            outputs[0] if positive.contrast is None else guided(outputs[0], outputs[1], positive.steering.guidance)
+        )
         return guided(steered, outputs[-1], cfg - 1)
 
     return velocity

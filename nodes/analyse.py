@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def _as_tensor(pictures: list[Image.Image]) -> Tensor:
     """Levels are centred in their steps, since Save Image rounds down."""
-    return ((torch.from_numpy(np.stack(pictures)) + 0.5) / 255).clamp(max=1)
+    return ((torch.from_numpy(np.array(pictures)) + 0.5) / 255).clamp(max=1)
 
 
 class DecodePlan(io.ComfyNode):

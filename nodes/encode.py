@@ -66,7 +66,9 @@ class QueriesToConditioning(io.ComfyNode):
             outputs=[
                 io.Conditioning.Output("positive", tooltip="Qs followed by Qm."),
                 io.Conditioning.Output("negative", tooltip="The negative prompt's queries, or the unconditional ones."),
-                io.Latent.Output("latent", tooltip="An empty latent of the model's own size. Any empty latent works."),
+                io.Latent.Output(
+                    "latent", tooltip="Empty, of the model's own size, one for each plan. Others work too."
+                ),
             ],
         )
 

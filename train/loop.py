@@ -100,9 +100,9 @@ class _Run:
     def finish(self) -> None:
         """Train from wherever the run stands to its end."""
         folder, main = self._folder, self._accelerator.is_main_process
-        done = (self._steps if folder.result.exists() else folder.latest_whole_save()) if main else 0
+        done = folder.latest_whole_save() if main and not folder.result.exists() else None
         (done,) = broadcast_object_list([done])
-        if done == self._steps:
+        if done is None:
             self._accelerator.print(f"This run is finished: {folder.result}")
             return
         network, learner = self._build()
@@ -152,7 +152,7 @@ class _Run:
                 progress.set_postfix(losses, refresh=False)
                 progress.update()
                 stop = self._agreed_signal(signals) if step < steps else 0
-                if stop or (step % settings.save_every == 0 and step < steps):
+                if stop or step % settings.save_every == 0 or step == steps:
                     self._save(learner, step)
                 if stop:
                     self._accelerator.print(f"\nSaved step {step}. Run the same command to continue.")

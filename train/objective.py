@@ -35,7 +35,7 @@ class Objective(nn.Module):
             trained = weight.numel() > 0 and (name.startswith(recipe.trainable) or is_lora(name))
             weight.data = weight.data.to(torch.float32 if trained else dtype)
             weight.requires_grad_(trained)
-        self.cascade.language_model.to(dtype)  # its rotary frequencies too, as at inference
+        self.cascade.language_model.rotary_emb.to(dtype)  # rounds its frequencies, as at inference
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Each term's loss, as this batch's part of the step's mean."""
@@ -53,14 +53,13 @@ class Objective(nn.Module):
     @torch.no_grad()
     def draw(self, prompt: list[int], unconditional: list[int], noise: Tensor) -> list[Tensor]:
         """The latents that the model now draws for each term."""
+        drawn = []
         with self._autocast():
-            return [
-                Trajectory(DEFAULT_STEPS, self._flow_shift).follow(
-                    guided_velocity(self.denoiser, *map(Condition, context.chunk(2)), DEFAULT_CFG, precompute=False),
-                    noise,
-                )
-                for context in self._contexts([prompt, unconditional], {}).values()
-            ]
+            for context in self._contexts([prompt, unconditional], {}).values():
+                positive, negative = map(Condition, context.chunk(2))
+                velocity = guided_velocity(self.denoiser, positive, negative, DEFAULT_CFG, precompute=False)
+                drawn.append(Trajectory(DEFAULT_STEPS, self._flow_shift).follow(velocity, noise))
+        return drawn
 
     def blocks(self) -> list[nn.Module]:
         """The repeated layers that may be trained."""

@@ -91,24 +91,26 @@ class _Share:
         for item in tqdm(samples, unit=" samples", disable=self._rank > 0, mininterval=1):
             if zlib.crc32(ascii(item.name).encode()) % self._ranks != self._rank:
                 continue
-            checked = self._check_caption(item) if isinstance(item, Sample) else item
-            if isinstance(checked, Skipped):
-                self.skipped.append(checked)
-                continue
-            key = cache.sample_key(checked)
-            self.accepted.append((checked.name, checked.caption.strip(), key, checked.sketch is not None))
-            if key not in known:
-                known.add(key)
-                yield checked
+            if isinstance(item, Skipped):
+                self.skipped.append(item)
+            elif (key := self._accept(item)) and key not in known:
+                yield item
 
-    def _check_caption(self, sample: Sample) -> Sample | Skipped:
-        if not sample.caption.strip():
-            return Skipped(sample.name, "empty caption")
+    def _accept(self, sample: Sample) -> str | None:
+        """The sample's key, if it has a usable caption and can be read."""
+        caption = sample.caption.strip()
         try:
-            self._tokenizer(sample.caption)
-        except IVCoTError as error:
-            return Skipped(sample.name, "unusable caption", str(error))
-        return sample
+            self._tokenizer(caption)
+            key = cache.sample_key(sample) if caption else None
+        except (IVCoTError, OSError) as error:
+            reason = "unreadable picture" if isinstance(error, OSError) else "unusable caption"
+            self.skipped.append(Skipped(sample.name, reason, str(error)))
+            return None
+        if key:
+            self.accepted.append((sample.name, caption, key, sample.sketch is not None))
+        else:
+            self.skipped.append(Skipped(sample.name, "empty caption"))
+        return key
 
 
 def _prepare(arguments: argparse.Namespace, accelerator: Accelerator) -> None:
@@ -125,6 +127,8 @@ def _prepare(arguments: argparse.Namespace, accelerator: Accelerator) -> None:
     settings = cache.CacheSettings(
         description.vae.fingerprint, size, description.size_multiple, arguments.crop, detector.settings
     )
+    if {PAPER, *PUBLIC_SETS} & set(arguments.sources):
+        detector.load()  # rather than fail after hours of downloading
     listings = list_sources(arguments.sources, store, ignored=out)
     if accelerator.is_main_process:
         cache.claim(out, settings, list(listings))
@@ -142,6 +146,11 @@ def _prepare(arguments: argparse.Namespace, accelerator: Accelerator) -> None:
     entries = [
         cache.Entry(name, caption, key, own, *stored[key]) for name, caption, key, own in accepted if key in stored
     ]
+    if lost := {name for name, _, key, _ in accepted if key not in stored} - {item.name for item in skipped}:
+        raise IVCoTError(
+            f"The latents of {len(lost):,} samples, such as {min(lost)!r}, are not in {out}: a picture changed "
+            "meanwhile, or the machines do not share that folder. Run the same command again."
+        )
     skipped.sort(key=lambda item: item.name)
     report.write_skipped(out, skipped)
     if not entries:

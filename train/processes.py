@@ -22,7 +22,7 @@ def process_group(trackers: Sequence[str] = (), logs: Path | None = None) -> Ite
         project_dir=logs,
         kwargs_handlers=[
             InitProcessGroupKwargs(timeout=_PATIENCE),
-            DistributedDataParallelKwargs(gradient_as_bucket_view=True, broadcast_buffers=False),
+            DistributedDataParallelKwargs(gradient_as_bucket_view=True),
         ],
     )
     try:

@@ -32,37 +32,49 @@ class Settings(BaseModel):
     data: Path = Field(description="the folder that train.prepare wrote")
     out: Path = Field(description="the run's folder; the same command resumes it")
     models_dir: Path | None = Field(
-        None, description="where parts are kept (default: $IVCOT_MODELS, or ~/.cache/ivcot)"
+        default=None, description="where parts are kept (default: $IVCOT_MODELS, or ~/.cache/ivcot)"
     )
 
     epochs: float = Field(
-        1, gt=0, description=f"passes over the data; left unset, a run has at least {_LEAST_STEPS} steps"
+        default=1, gt=0, description=f"passes over the data; left unset, a run has at least {_LEAST_STEPS} steps"
     )
-    steps: int | None = Field(None, ge=1, description="optimiser steps, in place of --epochs")
-    batch_size: int = Field(64, ge=1, le=65536, description="samples in a step, over all processes")
-    learning_rate: float = Field(2e-5, gt=0, description="at the end of the warm-up")
-    final_learning_rate: float = Field(1e-7, ge=0, description="at the end of the cosine decay")
-    warmup: _Share = Field(0.1, description="share of the steps")
-    beta1: _Share = Field(0.9, description="of AdamW")
-    beta2: _Share = Field(0.95, description="of AdamW")
-    weight_decay: float = Field(0.05, ge=0, description="of AdamW")
-    clip: float = Field(1.0, gt=0, description="the largest norm of the gradient")
-    caption_dropout: _Share = Field(0.1, description="share of captions replaced by the unconditional text")
-    seed: int = Field(42, ge=0, lt=2**63, description="decides data order, noise and dropout")
+    steps: int | None = Field(default=None, ge=1, description="optimiser steps, in place of --epochs")
+    batch_size: int = Field(default=64, ge=1, le=65536, description="samples in a step, over all processes")
+    learning_rate: float = Field(default=2e-5, gt=0, description="at the end of the warm-up")
+    final_learning_rate: float = Field(default=1e-7, ge=0, description="at the end of the cosine decay")
+    warmup: _Share = Field(default=0.1, description="share of the steps")
+    beta1: _Share = Field(default=0.9, description="of AdamW")
+    beta2: _Share = Field(default=0.95, description="of AdamW")
+    weight_decay: float = Field(default=0.05, ge=0, description="of AdamW")
+    clip: float = Field(default=1.0, gt=0, description="the largest norm of the gradient")
+    caption_dropout: _Share = Field(default=0.1, description="share of captions replaced by the unconditional text")
+    seed: int = Field(default=42, ge=0, lt=2**63, description="decides data order, noise and dropout")
     precision: Literal["auto", "bfloat16", "float32"] = Field(
-        "auto", description="of the arithmetic: bfloat16 on GPUs that have it; trained weights stay in float32"
+        default="auto", description="of the arithmetic: bfloat16 on GPUs that have it; trained weights stay in float32"
     )
-    validation_samples: int = Field(64, ge=0, description="held out from training, up to a twentieth of the data")
+    validation_samples: int = Field(
+        default=64, ge=0, description="held out from training, up to a twentieth of the data"
+    )
 
     micro_batch_size: int | None = Field(
-        None, ge=1, description="samples in one pass on one device; gradients accumulate (default: by the model's size)"
+        default=None,
+        ge=1,
+        description="samples in one pass on one device; gradients accumulate (default: by the model's size)",
     )
-    fsdp: bool = Field(False, description="shard the trained weights and their optimiser state over the processes")
-    checkpointing: bool = Field(False, description="recompute activations: far less memory, a third more arithmetic")
-    compile: bool = Field(False, description="torch.compile each block of Sana")
-    save_every: int = Field(500, ge=1, description="steps between saves")
-    validate_every: int = Field(500, ge=0, description="steps between validation losses and picture grids; 0 for none")
-    trackers: tuple[str, ...] = Field(("tensorboard",), description="Accelerate trackers; the bare flag means none")
+    fsdp: bool = Field(
+        default=False, description="shard the trained weights and their optimiser state over the processes"
+    )
+    checkpointing: bool = Field(
+        default=False, description="recompute activations: far less memory, a third more arithmetic"
+    )
+    compile: bool = Field(default=False, description="torch.compile each block of Sana")
+    save_every: int = Field(default=500, ge=1, description="steps between saves")
+    validate_every: int = Field(
+        default=500, ge=0, description="steps between validation losses and picture grids; 0 for none"
+    )
+    trackers: tuple[str, ...] = Field(
+        default=("tensorboard",), description="Accelerate trackers; the bare flag means none"
+    )
 
     def total_steps(self, samples: int) -> int:
         stretched = 1 if "epochs" in self.model_fields_set else _LEAST_STEPS
@@ -88,24 +100,28 @@ class Stage1(Settings):
     """Stage 1: teach the structural query inputs to draw sketches, with everything else frozen."""
 
     stage = 1
-    learning_rate: float = Field(1e-3, gt=0, description="at the end of the warm-up")
+    learning_rate: float = Field(default=1e-3, gt=0, description="at the end of the warm-up")
 
 
 class Stage2(Settings):
     """Stage 2: train both query inputs, connector, projector and Sana on pictures, with sketches as a regulariser."""
 
     stage = 2
-    epochs: float = Field(3, gt=0, description=Settings.model_fields["epochs"].description)
-    sketch_weight: float = Field(0.3, ge=0, description="lambda of equation 8")
-    variant: Variant = Field("full", description="a row of the paper's table 3")
-    semantic_dropout: _Share = Field(0.0, description="not in the paper: share of samples whose Qm is unconditional")
-    recombinations: Path | None = Field(
-        None, description="not in the paper: JSON lines of caption, structure and look, to train Swap with"
+    epochs: float = Field(default=3, gt=0, description=Settings.model_fields["epochs"].description)
+    sketch_weight: float = Field(default=0.3, ge=0, description="lambda of equation 8")
+    variant: Variant = Field(default="full", description="a row of the paper's table 3")
+    semantic_dropout: _Share = Field(
+        default=0.0, description="not in the paper: share of samples whose Qm is unconditional"
     )
-    recombined_share: _Share = Field(0.6, description="of the samples that --recombinations covers")
-    ghosts: _Share = Field(0.0, description="not in the paper: share of samples with a faint, shifted copy to erase")
+    recombinations: Path | None = Field(
+        default=None, description="not in the paper: JSON lines of caption, structure and look, to train Swap with"
+    )
+    recombined_share: _Share = Field(default=0.6, description="of the samples that --recombinations covers")
+    ghosts: _Share = Field(
+        default=0.0, description="not in the paper: share of samples with a faint, shifted copy to erase"
+    )
     lora_rank: int = Field(
-        0, ge=0, le=1024, description="train Sana and the connector through LoRA; 0 trains them whole"
+        default=0, ge=0, le=1024, description="train Sana and the connector through LoRA; 0 trains them whole"
     )
 
 

@@ -27,10 +27,8 @@ def _report_download(done: int, total: int) -> None:
 
 
 def _precision(chosen: torch.dtype, device: torch.device) -> torch.dtype:
-    """ComfyUI's choice, unless a start-up flag forces one that Sana overflows in."""
-    if chosen in (torch.bfloat16, torch.float32):
-        return chosen
-    return torch.bfloat16 if management.should_use_bf16(device) else torch.float32
+    """bfloat16 where the device computes in it, unless ComfyUI chose float32. Sana overflows in float16."""
+    return torch.bfloat16 if chosen != torch.float32 and management.should_use_bf16(device) else torch.float32
 
 
 def _load_cascade(patcher: ModelPatcher) -> None:
@@ -42,7 +40,7 @@ def _native_encoder(network: Network, dtype: torch.dtype) -> Encoder:
     devices = management.text_encoder_device(), management.text_encoder_offload_device()
     patcher = ModelPatcher(network.cascade, *devices)
     encoder = Encoder(network, before_pass=partial(_load_cascade, patcher))
-    make_offloadable(network.cascade.to(dtype))
+    make_offloadable(network.cascade.to(_precision(dtype, patcher.load_device)))
     return encoder
 
 

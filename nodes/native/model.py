@@ -92,6 +92,10 @@ class IVCoTSana(comfy.model_base.BaseModel):
             raise IVCoTError("The latent belongs to another model. Encode the picture with the VAE of Load IV-CoT.")
         # Stock nodes may have edited the context. Unlike CONDCrossAttn, CONDRegular never repeats it to another length.
         context, condition = kwargs["cross_attn"], kwargs[CONDITION_KEY]
+        if len(context) > len(kwargs["noise"]):
+            raise IVCoTError(
+                f"{len(context)} plans need a latent batch of {len(context)}. Use Queries to Conditioning's."
+            )
         conds = {
             "c_crossattn": CONDRegular(context),
             "weighting": CONDConstant((condition.structural, condition.steering.weight)),
@@ -106,11 +110,10 @@ class IVCoTSana(comfy.model_base.BaseModel):
         return super().process_latent_out(require_finite(latent, "Sampling"))
 
     def memory_required(self, input_shape: Sequence[int], cond_shapes: object = None) -> int:
-        sana, queries = (
-            self.description.transformer,
-            self.description.structural_queries + self.description.semantic_queries,
-        )
-        widths = input_shape[0] * math.prod(input_shape[2:]) * _LIVE_WIDTHS + 4 * sana["num_layers"] * queries
+        """At worst, as in a guided morph, each picture has keys and values of its own for three branches."""
+        about, sana = self.description, self.description.transformer
+        context = 3 * sana["num_layers"] * (about.structural_queries + about.semantic_queries)
+        widths = input_shape[0] * (math.prod(input_shape[2:]) * _LIVE_WIDTHS + context)
         return widths * sana["num_attention_heads"] * sana["attention_head_dim"] * self.get_dtype().itemsize
 
 

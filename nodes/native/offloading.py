@@ -1,5 +1,6 @@
 """Lets ComfyUI keep part of a diffusers or transformers model off the device, as it does on small cards."""
 
+import comfy.model_management as management
 import torch
 from comfy.ops import disable_weight_init as ops
 from torch import nn
@@ -23,7 +24,8 @@ def make_offloadable(module: nn.Module) -> None:
         if (twin := _streaming_twin(layer)) is None:
             make_offloadable(layer)
         else:
-            twin.weight, twin.bias = layer.weight, getattr(layer, "bias", None)
+            for kind in ("weight", "bias"):
+                setattr(twin, kind, getattr(layer, kind, None))
             setattr(module, name, twin)
 
 
@@ -34,4 +36,6 @@ def bring_loose_weights(module: nn.Module, device: torch.device) -> None:
             continue
         for name, tensor in [*owner.named_parameters(recurse=False), *owner.named_buffers(recurse=False)]:
             if (moved := tensor.to(device)) is not tensor:
+                if tensor.data_ptr() in management.PINNED_MEMORY:  # it must not be freed while CUDA knows it
+                    management.unpin_memory(tensor)
                 setattr(owner, name, nn.Parameter(moved, False) if isinstance(tensor, nn.Parameter) else moved)

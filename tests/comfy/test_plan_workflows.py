@@ -50,6 +50,11 @@ def test_a_steered_morph_in_both_samplers(server, demo):
     graph["11"] = node("IVCoTConditioning", qs=["10", 0], qm=["2", 1])
     graph["5"] = node("KSampler", **stock | {"positive": ["11", 0], "negative": ["11", 1], "latent_image": ["11", 2]})
     assert_same(server.run(graph).pictures, demo.generate(frames, steps=4, solver="euler"))
+    graph["5"]["inputs"]["latent_image"], graph["12"] = (
+        ["12", 0],
+        node("EmptyLatentImage", width=64, height=64, batch_size=1),
+    )
+    assert "2 plans need a latent batch of 2" in server.run(graph).error
 
 
 def test_layout_then_look(server, demo):

@@ -1,5 +1,6 @@
 """Known names and hub ids, against a hub on this machine that serves a reference case under the real names."""
 
+import hashlib
 import shutil
 from dataclasses import replace
 
@@ -92,7 +93,16 @@ def alter_vae(folder):
     save_file({name: w + 1 for name, w in load_file(path).items()}, path, {"format": "pt"})
 
 
-def test_a_checkpoint_refers_to_its_hub_parts_and_checks_them(published, tmp_path):
+def test_a_part_that_is_not_the_published_file_is_embedded(published, tmp_path):
+    load(NAME, tmp_path / "here").save(tmp_path / "model.safetensors")
+    published.server_close()
+    assert load(tmp_path / "model.safetensors", tmp_path / "there").generate("a cat", steps=1)
+
+
+def test_a_checkpoint_refers_to_its_hub_parts_and_checks_them(published, tmp_path, monkeypatch):
+    for hub_id, file in ((RELEASE.mllm, "model.safetensors"), (DC_AE, VAE_FILE)):
+        digest = hashlib.sha256(published.files[hub_id, file]).hexdigest()
+        monkeypatch.setitem(PUBLISHED, hub_id, replace(PUBLISHED[hub_id], sha256=digest))
     model, saved = load(NAME, tmp_path / "here"), tmp_path / "model.safetensors"
     model.save(saved)
     assert not [name for name in load_file(saved) if "language_model" in name or name.startswith("vae.")]

@@ -1,5 +1,6 @@
 """Decoding, sketching and caching."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -134,10 +135,10 @@ def test_a_second_run_encodes_only_what_changed(base_file, tmp_path, capsys):
 
 
 def test_an_interrupted_run_keeps_its_work(base_file, tmp_path, capsys, monkeypatch):
-    scenes, calls = write_scenes(tmp_path / "scenes", 40), iter(range(100))
+    scenes, calls = write_scenes(tmp_path / "scenes", 40), itertools.count()
 
     def interrupt_the_second_window(content):
-        if next(calls) == 32:
+        if next(calls) == 64:  # 32 pictures and their sketches
             raise KeyboardInterrupt
         return decode_picture(content)
 

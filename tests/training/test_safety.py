@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from accelerate.commands.config.config_args import load_config_from_file
 from comfy_server import ROOT
 from safetensors import SafetensorError
 from training_kit import assert_same_update, changed, stage, stage_flags, torchrun
@@ -18,6 +19,7 @@ from ivcot_core import IVCoT, weights
 from train.data.cache import PreparedData
 from train.learner import Learner
 from train.records import exclusive
+from train.settings import CONFIGS
 
 RUN = {"steps": 12, "save_every": 2}
 
@@ -63,7 +65,7 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_weights(stage1_file, 
         process.kill()
         assert process.wait() == -signal.SIGKILL
     assert not changed(unbroken, stage(2, stage1_file, data, tmp_path, **RUN))
-    assert [path.name for path in sorted((tmp_path / "saves").iterdir())] == ["step-00000008", "step-00000010"]
+    assert [path.name for path in sorted((tmp_path / "saves").iterdir())] == ["step-00000010", "step-00000012"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -77,7 +79,7 @@ def test_a_signal_saves_and_stops(run, unbroken, tmp_path, monkeypatch, number):
 
 def test_a_damaged_save_falls_back_to_the_one_before(run, unbroken, tmp_path):
     shutil.copytree(unbroken.parent, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns(unbroken.name))
-    (tmp_path / "saves" / "step-00000010" / "exp_avg.safetensors").write_bytes(b"")
+    (tmp_path / "saves" / "step-00000012" / "exp_avg.safetensors").write_bytes(b"")
     assert not changed(unbroken, run())
 
 
@@ -109,6 +111,20 @@ def test_a_mishap_stops_the_run_with_its_saves_intact(run, unbroken, tmp_path, m
     assert sorted(path.name for path in (tmp_path / "saves").iterdir()) == ["step-00000002", "step-00000004"]
     monkeypatch.undo()
     assert not changed(unbroken, run())
+
+
+def test_a_failure_after_the_last_step_loses_no_step(run, unbroken, monkeypatch):
+    monkeypatch.setattr(Learner, "evaluate", lambda *_: sys.exit("out of memory"))
+    with pytest.raises(SystemExit, match="out of memory"):
+        run(validate_every=12)
+    before_step(monkeypatch, 1, lambda: pytest.fail("a step was repeated"))
+    assert not changed(unbroken, run())
+
+
+@pytest.mark.parametrize(("name", "machines"), [("a800-8", 1), ("a800-2x8", 2)])
+def test_accelerate_reads_the_shipped_configs(name, machines):
+    config = load_config_from_file(str(CONFIGS / f"{name}.yaml"))
+    assert (config.num_machines, config.num_processes) == (machines, 8 * machines)
 
 
 def test_free_space_is_checked_before_the_first_step(run, monkeypatch):
@@ -143,4 +159,5 @@ def test_two_processes_match_one_and_either_continues_the_other(
     assert_same_update(stage1_file, unbroken, result := tmp_path / "model.safetensors")
     assert IVCoT.load(result).generate("a cat", steps=1)
     result.unlink()
+    shutil.rmtree(tmp_path / "saves" / "step-00000012")
     assert_same_update(stage1_file, unbroken, run())

@@ -175,6 +175,20 @@ def test_metadata_chooses_its_column_and_sketch_and_stays_in_its_folder(tmp_path
     assert (sample.sketch.read(), skipped) == (b"lines", {"outside.png": "no picture"})
 
 
+def test_data_beside_a_public_sets_files_is_read_too(public):
+    for archive in list(public[0].iterdir()):
+        archive.rename(public[1] / archive.name)
+    write(public[2], {"mine/a.png": "mine", "mine/a.txt": "mine"})
+    assert [len(read(folder)[0]) for folder in public[1:]] == [12, 7]
+
+
+def test_a_caption_that_two_pictures_could_take_is_given_to_neither(tmp_path):
+    samples, skipped = read(write(tmp_path / "set", {"1.jpg": "a", "1.png": "b", "1.txt": "a"}))
+    assert (samples, set(skipped.values())) == ([], {"ambiguous caption"})
+    with pytest.raises(IVCoTError, match=r"two files named 1\.jpg"):
+        read(write_tar(tmp_path / "joined.tar", {"1.jpg": b"a", "1.txt": b"a", "./1.jpg": b"b"}))
+
+
 def test_overlapping_sources_are_refused(public, tmp_path):
     with pytest.raises(IVCoTError, match="count twice"):
         read(tmp_path, public[0])

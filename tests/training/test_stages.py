@@ -227,11 +227,24 @@ def test_a_ghost_shows_in_the_noisy_latents_at_its_strength():
     torch.testing.assert_close(noisy, (1 - 0.8) * 0.5 * (rival - 1))
 
 
-def test_a_gpu_trains_as_the_cpu_does(cuda, stage1_file, data):
-    objective, batch, _ = objective_and_batch(stage1_file, data)
-    on_cpu = objective(batch)
-    moved = type(batch)(
-        batch.prompts, batch.latents.to(cuda), batch.noise.to(cuda), batch.sigmas.to(cuda), batch.weight
-    )
-    for term, loss in objective.to(cuda)(moved).items():
-        assert loss.item() == pytest.approx(on_cpu[term].item(), rel=0.01)
+@pytest.mark.parametrize("options", [{}, {"checkpointing": True, "lora_rank": 4}, {"compile": True}])
+def test_a_gpu_trains_in_bfloat16_as_in_float32(cuda, stage1_file, data, tmp_path, options):
+    def validation_loss(precision):
+        stage(
+            2,
+            stage1_file,
+            data,
+            tmp_path / precision,
+            precision=precision,
+            validate_every=3,
+            trackers="tensorboard",
+            **options,
+        )
+        return (
+            EventAccumulator(str(tmp_path / precision / "logs" / "ivcot"))
+            .Reload()
+            .Scalars("validation/picture")[0]
+            .value
+        )
+
+    assert validation_loss("bfloat16") == pytest.approx(validation_loss("float32"), rel=0.05)

@@ -1,6 +1,6 @@
 """The folder of prepared data. docs/training.md specifies its format.
 
-Latents are kept in shards that never change, under keys that follow the pictures' files. The index, written last,
+Latents are kept in shards that never change, under hashes of the pictures' files. The index, written last,
 lists the samples that the sources hold now, so an edited caption or a removed picture leaves nothing stale.
 """
 
@@ -57,8 +57,9 @@ class Entry(NamedTuple):
 
 
 def sample_key(sample: Sample) -> str:
-    files = [(blob.name, blob.stamp) for blob in (sample.picture, sample.sketch) if blob]
-    return hashlib.sha256(json.dumps(files).encode()).hexdigest()[:24]
+    """From the files' content, so that it outlasts copying and renaming, and no edit."""
+    digests = [hashlib.sha256(blob.read()).digest() for blob in (sample.picture, sample.sketch) if blob]
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:24]
 
 
 def claim(folder: Path, settings: CacheSettings, sources: list[str]) -> None:

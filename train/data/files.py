@@ -2,6 +2,9 @@
 
 import os
 import tarfile
+import tempfile
+import threading
+import weakref
 import zlib
 from collections.abc import Iterator
 from functools import partial
@@ -34,7 +37,8 @@ def _is_system_file(part: str) -> bool:
 
 def list_folder(folder: Path, label: str, ignored: Path) -> Listing:
     """Every file below `folder` and outside the `ignored` one. Linked folders are followed, each once."""
-    listing, visited = {}, {folder.resolve(), ignored.resolve()}
+    listing: Listing = {}
+    visited = {folder.resolve(), ignored.resolve()}
     for parent, folders, files in os.walk(folder, followlinks=True):
         targets = {Path(parent, name).resolve(): name for name in sorted(folders) if not _is_system_file(name)}
         folders[:] = [name for target, name in targets.items() if target not in visited]
@@ -44,14 +48,9 @@ def list_folder(folder: Path, label: str, ignored: Path) -> Listing:
     return listing
 
 
-def loose_file(name: str, path: Path) -> Blob:
-    status = path.stat() if path.exists() else path.lstat()  # a broken link fails when it is read, by name
-    return Blob(name, f"{status.st_size}:{status.st_mtime_ns}", path.read_bytes)
-
-
 def archive_members(name: str, path: Path) -> Iterator[Blob]:
     """The files of a tar archive, in one pass from start to end."""
-    modified = path.stat().st_mtime_ns  # archives often give all their members one fixed time
+    seen = set()
     try:
         with tarfile.open(path) as archive:
             stream = archive.fileobj
@@ -60,11 +59,14 @@ def archive_members(name: str, path: Path) -> Iterator[Blob]:
                 inner = PurePosixPath(member.name.lstrip("/"))
                 if not member.isfile() or any(map(_is_system_file, inner.parts)):
                     continue
+                if inner in seen:
+                    raise IVCoTError(f"{path} holds two files named {inner}. Keep joined archives apart.")
+                seen.add(inner)
                 if compressed:  # cannot be returned to without decompressing from the start
                     read = partial(bytes, archive.extractfile(member).read())  # type: ignore[union-attr]
                 else:
                     read = partial(_read_span, path, member.offset_data, member.size)
-                yield Blob(f"{name}/{inner}", f"{member.size}:{modified}", read)
+                yield Blob(f"{name}/{inner}", read)
             # tarfile takes a missing or damaged header for the end, where a whole archive has a block of zeros.
             if stream.tell() < archive.offset + tarfile.BLOCKSIZE or any(stream.read(tarfile.BLOCKSIZE)):
                 raise tarfile.ReadError("it does not end as a tar archive does")
@@ -77,3 +79,21 @@ def _read_span(path: Path, start: int, size: int) -> bytes:
     with path.open("rb") as file:
         file.seek(start)
         return file.read(size)
+
+
+class Spool:
+    """Holds files from an archive on disk until they are wanted, for as long as any of them is."""
+
+    def __init__(self) -> None:
+        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def keep(self, blob: Blob) -> Blob:
+        with self._lock:
+            start = self._file.seek(0, os.SEEK_END)
+            return Blob(blob.name, partial(self._read, start, self._file.write(blob.read())))
+
+    def _read(self, start: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)

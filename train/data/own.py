@@ -2,11 +2,12 @@
 
 import posixpath
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Generic, TypeVar
 
-from .files import Listing, archive_members, is_archive, is_picture, loose_file
+from .files import Listing, Spool, archive_members, is_archive, is_picture
 from .samples import Blob, Sample, Samples, Skipped
 from .tables import read_metadata
 
@@ -39,38 +40,43 @@ def _is_sketch(name: str) -> bool:
     return is_picture(name) and _stem(name).lower().endswith(_SKETCH)
 
 
-def _paired_with_text(files: Callable[[], Iterable[Blob]]) -> Samples:
+def _paired_with_text(files: Callable[[], Iterable[Blob]], keep: Callable[[Blob], Blob] = lambda blob: blob) -> Samples:
     """NAME.jpg with NAME.txt and perhaps NAME.sketch.png. It takes two passes, as the files may come in any order."""
     captions: _ByName[Blob] = _ByName()
     sketches: _ByName[Blob] = _ByName()
     unused: dict[str, None] = {}
+    pictures: Counter[str] = Counter()
     for file in files():
         if file.name.lower().endswith(".txt"):
             captions.add(_stem(file.name), file)
             unused[file.name] = None
         elif _is_sketch(file.name):
-            sketches.add(_stem(_stem(file.name)), file)
+            sketches.add(_stem(_stem(file.name)), keep(file))
+        elif is_picture(file.name):
+            pictures[_stem(file.name)] += 1
     for file in files():
         if not is_picture(file.name) or _is_sketch(file.name):
             continue
-        if (caption := captions.get(_stem(file.name))) is None:
-            yield Skipped(
-                file.name, "no caption", f"expected {posixpath.basename(_stem(file.name))}.txt or a metadata row"
-            )
+        stem = _stem(file.name)
+        if (caption := captions.get(stem)) is None:
+            yield Skipped(file.name, "no caption", f"expected {posixpath.basename(stem)}.txt or a metadata row")
             continue
         unused.pop(caption.name, None)
+        if pictures[stem] > 1:
+            yield Skipped(file.name, "ambiguous caption", f"another picture would take {caption.name} too")
+            continue
         try:
             text = caption.read().decode("utf-8-sig")
         except (UnicodeDecodeError, OSError) as error:
             yield Skipped(file.name, "unreadable caption", f"save {caption.name} as UTF-8 ({error})")
         else:
-            yield Sample(file, text.replace("\r\n", "\n"), sketches.get(_stem(file.name)))
+            yield Sample(file, text.replace("\r\n", "\n"), sketches.get(stem))
     yield from (Skipped(name, "no picture") for name in unused)
 
 
 def own_samples(listing: Listing, caption_column: str | None) -> Samples:
     """Any mixture of the three layouts. A picture that a metadata file lists takes its caption from there."""
-    loose = {name: loose_file(name, path) for name, path in listing.items() if not is_archive(name)}
+    loose = {name: Blob(name, path.read_bytes) for name, path in listing.items() if not is_archive(name)}
     files: _ByName[Blob] = _ByName()
     for name, file in loose.items():
         files.add(name, file)
@@ -87,4 +93,4 @@ def own_samples(listing: Listing, caption_column: str | None) -> Samples:
     yield from _paired_with_text(loose.values)
     for name, path in listing.items():
         if is_archive(name):
-            yield from _paired_with_text(partial(archive_members, name, path))
+            yield from _paired_with_text(partial(archive_members, name, path), Spool().keep)

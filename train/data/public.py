@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
+from filelock import FileLock
 from huggingface_hub import list_repo_files
 
 from ivcot_core.errors import IVCoTError
@@ -61,10 +62,17 @@ def download_set(name: str, store: Store) -> Listing:
                 f"Could not list {public.hub_id} on the hub: {error}. Check the connection, or give the folder of a "
                 "download in place of the name."
             ) from error
-        with atomic_write(contents) as partial:
+        contents.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(contents.with_suffix(".lock")), atomic_write(contents) as partial:  # every process gets here
             partial.write_text(json.dumps(sorted(files)))
     needed = [file for file in json.loads(contents.read_bytes()) if any(fnmatch(file, p) for p in public.needed)]
     return {f"{name}/{file}": repository.file(file) for file in needed}
+
+
+def is_indexed(path: Path) -> bool:
+    """Whether a file is ShareGPT's or Echo's, the parts that need input pictures included."""
+    in_echo = not {*ECHO_PARTS.values(), "Multi-Reference-Image"}.isdisjoint(path.parts)
+    return in_echo or path.name.startswith(("text_to_image_part_", "text_and_image_to_image"))
 
 
 def _indexed_samples(index: Path, caption_field: str, archives: Listing) -> Samples:

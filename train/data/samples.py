@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Blob:
-    """A file, loose or in an archive. The stamp changes when the content does."""
+    """A file, loose or in an archive."""
 
     name: str
-    stamp: str
     read: Callable[[], bytes]
 
 

@@ -37,6 +37,9 @@ class EdgeDetector:
             "lines": "white on black",
         }
 
+    def load(self) -> nn.Module:
+        return self._network
+
     @cached_property
     def _network(self) -> nn.Module:
         try:

@@ -10,7 +10,7 @@ from ivcot_core.sources import Store
 
 from .files import Listing, is_archive, list_folder
 from .own import own_samples
-from .public import ECHO_PARTS, PUBLIC_SETS, SHAREGPT_INDEX, download_set, echo_samples, sharegpt_samples
+from .public import ECHO_PARTS, PUBLIC_SETS, SHAREGPT_INDEX, download_set, echo_samples, is_indexed, sharegpt_samples
 from .samples import Sample, Samples
 
 PAPER = "paper"
@@ -44,14 +44,10 @@ def list_sources(sources: Sequence[str], store: Store, ignored: Path) -> dict[st
 
 def _samples(listing: Listing, caption_column: str | None) -> Samples:
     indexes = [path for path in listing.values() if path.name in (SHAREGPT_INDEX, *ECHO_PARTS)]
-    if not indexes:
-        yield from own_samples(listing, caption_column)
-        return
-    # The folder of a public set is left to its own reader; anything beside that folder is ordinary data.
-    roots = {index.parent.parent if index.parent.name in ECHO_PARTS.values() else index.parent for index in indexes}
     for index in indexes:
         yield from (sharegpt_samples if index.name == SHAREGPT_INDEX else echo_samples)(index, listing)
-    yield from own_samples({n: path for n, path in listing.items() if roots.isdisjoint(path.parents)}, caption_column)
+    rest = {name: path for name, path in listing.items() if not (indexes and is_indexed(path))}
+    yield from own_samples(rest, caption_column)
 
 
 def read_samples(listings: dict[str, Listing], caption_column: str | None, limit: int | None, seed: int) -> Samples:
