@@ -24,25 +24,18 @@ def _prepare(source: Path, out: Path) -> str:
     return f"{seconds['first']:.1f} s | {seconds['again']:.1f} s | {peak_resident_gb():.2f} GB"
 
 
-def _seconds_to_train(data: Path, model: Path, out: Path) -> float:
-    """The whole command for one step: imports, loading, the step, and writing the model."""
-    flags = [
-        "--model",
-        model,
-        "--data",
-        data,
-        "--out",
-        out,
-        "--steps",
-        "1",
-        "--batch-size",
-        "4",
-        "--validate-every",
-        "0",
-    ]
+def _seconds_to_train(data: Path, out: Path) -> float:
+    """From starting the command, imports included, until its progress bar appears."""
+    command = [sys.executable, "-m", "train.stage2", "--model", "demo", "--data", str(data), "--out", str(out)]
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "train.stage2", *map(str, flags)], check=True, capture_output=True)
-    return time.perf_counter() - start
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        assert process.stderr
+        said = b""
+        while b"stage 2:" not in said:
+            said += (byte := process.stderr.read(1))
+            assert byte, said.decode()
+        process.kill()
+        return time.perf_counter() - start
 
 
 def main() -> None:
@@ -55,16 +48,14 @@ def main() -> None:
                 archive.add(work / "scenes" / str(count), "")
             rows.append(f"| {count:,} | {isolated(_prepare, work / f'{count}.tar', work / str(count))} |")
         data = cache.PreparedData(work / "10000")
-        rows.append(f"One step on 10,000 samples: {_seconds_to_train(data.folder, Path('demo'), work / 'small'):.1f} s")
+        rows.append(f"Training starts on 10,000 samples after {_seconds_to_train(data.folder, work / 'small'):.1f} s")
         # Training opens a shard only to read a sample, so an index that repeats the shards stands for a larger cache.
         repeated = [data.entries[index % len(data.entries)] for index in range(PAPER_PAIRS)]
         long = [
             e._replace(name=f"{i}.png", caption=f"{e.caption} {i} " + "and so on " * 40) for i, e in enumerate(repeated)
         ]
         cache.write_index(data.folder, long)
-        rows.append(
-            f"One step on {PAPER_PAIRS:,}: {_seconds_to_train(data.folder, Path('demo'), work / 'large'):.1f} s"
-        )
+        rows.append(f"And on {PAPER_PAIRS:,} after {_seconds_to_train(data.folder, work / 'large'):.1f} s")
     print("\n".join(rows))
 
 

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from ivcot_core.catalog import RELEASES
+from ivcot_core.devices import default_device, default_dtype
 from ivcot_core.flow import denoising_loss
 from ivcot_core.loading import load_network
-from ivcot_core.model import default_device, default_dtype
 from ivcot_core.network import Network
 from ivcot_core.noise import latent_shape
 from ivcot_core.sources import Store

@@ -63,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--drawing", type=Path, metavar="FILE", help="put the objects where this line drawing has them")
     add("--denoise", type=float, help="lower follows --drawing more closely (default: by the size)")
     add("--layout-from", metavar="PROMPT", help="follow this prompt at first")
-    add("--switch", type=float, default=limits.DEFAULT_SWITCH, help="and for this share (default: %(default)s)")
+    add("--switch", type=float, help="and for this share of the schedule (default: by the size)")
     _add_sampling_flags(attention := command("attention", "map the attention on Qs and Qm", "a .png, .jpg or .webp"))
     attention.add_argument("--grid", action="store_true", help="show each quarter of the steps and of the layers")
     command("encode", "save a prompt's queries", "a .queries file")

@@ -1,8 +1,5 @@
 """A user's line drawing as the place to start denoising from. It needs no structural queries."""
 
-import math
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from PIL import Image
@@ -40,12 +37,3 @@ def silhouettes(drawing: Image.Image, description: Description, width: int | Non
     thick = ndimage.maximum_filter(lines, reach)
     insides = ndimage.maximum_filter(ndimage.binary_fill_holes(thick) & ~thick, reach)
     return torch.where(torch.from_numpy(lines | insides), _SHAPE, _PAPER).expand(1, 3, -1, -1)
-
-
-def drawing_denoise(shape: Sequence[int]) -> float:
-    """How much of the schedule to run from latents of `shape`, so that shapes stay and their grey does not.
-
-    A shape that spans n times as many values stays visible in root n times the noise. 90 was measured on the miniature.
-    """
-    odds = math.sqrt(math.prod(shape[1:])) / 90
-    return round(odds / (1 + odds), 2)

@@ -1,5 +1,6 @@
 """The one exception for problems that the user can fix, and how commands report it."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ class IVCoTError(ValueError):
 @contextmanager
 def exit_with_message() -> Iterator[None]:
     """End a command with one line, not a traceback, when the fault is not the program's."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # reports name users' files, whatever the console can show
     try:
         yield
     except (IVCoTError, OSError) as error:

@@ -13,7 +13,6 @@ MAX_SEED = 2**64 - 1
 
 DEFAULT_STEPS = 20
 DEFAULT_CFG = 4.5
-DEFAULT_SWITCH = 0.3
 
 
 def check_range(name: str, value: float, low: float, high: float) -> None:

@@ -1,5 +1,8 @@
 """Seeded randomness, always drawn on the CPU so that a seed means the same on every device."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -23,3 +26,12 @@ def latent_shape(description: Description, batch: int, width: int | None, height
 def start_noise(shape: tuple[int, ...], seed: int) -> Tensor:
     """The same float32 draw as diffusers' pipelines and ComfyUI's samplers make for this seed."""
     return torch.randn(shape, generator=generator(seed), dtype=torch.float32)
+
+
+def layout_denoise(shape: Sequence[int]) -> float:
+    """The last share of the schedule, in which latents of `shape` keep their layout and can still change colour.
+
+    A figure of n times as many values stays visible in root n times the noise. 90 was measured on the miniature.
+    """
+    odds = math.sqrt(math.prod(shape[1:])) / 90
+    return round(odds / (1 + odds), 2)

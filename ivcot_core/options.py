@@ -7,7 +7,7 @@ from PIL import Image
 
 from .encoder import Prompts
 from .errors import IVCoTError
-from .limits import DEFAULT_CFG, DEFAULT_STEPS, DEFAULT_SWITCH
+from .limits import DEFAULT_CFG, DEFAULT_STEPS
 from .queries import Queries
 from .sampling import Solver
 
@@ -31,7 +31,7 @@ class Options:
     drawing: Image.Image | None = None  # put the objects where this line drawing has them
     denoise: float | None = None  # lower follows `drawing` more closely; None suits the size
     layout_from: Prompts | Queries = None  # follow this prompt at first; it needs no structural queries
-    switch: float = DEFAULT_SWITCH  # the share of the schedule that `layout_from` has
+    switch: float | None = None  # the share of the schedule that `layout_from` has; None suits the size
 
     def seeds(self, prompts: int) -> list[int]:
         seeds = list(self.seed) if isinstance(self.seed, Sequence) else [self.seed] * prompts

@@ -5,7 +5,7 @@ from comfy_api.latest import io
 from ..ivcot_core import limits
 from ..ivcot_core.description import NEUTRAL
 from ..ivcot_core.edits import PERTURBATIONS, Perturbation, morph, perturb, steer, swap
-from .sockets import CATEGORY, Encoded, QmSocket, QsSocket, joined, query_inputs
+from .sockets import CATEGORY, Encoded, QmSocket, QsSocket, joined, query_inputs, seed_input
 
 
 class SwapStructureQueries(io.ComfyNode):
@@ -67,14 +67,7 @@ class PerturbQs(io.ComfyNode):
                     step=0.05,
                     tooltip="0 changes nothing; 1 is the full effect.",
                 ),
-                io.Int.Input(
-                    "seed",
-                    default=0,
-                    min=0,
-                    max=limits.MAX_SEED,
-                    control_after_generate=True,
-                    tooltip="Chooses the random queries, the noise or the blanked queries.",
-                ),
+                seed_input("Chooses the random queries, the noise or the blanked queries."),
             ],
             outputs=[QsSocket.Output("qs", tooltip="The damaged plan.")],
         )

@@ -10,7 +10,7 @@ from ..ivcot_core import limits
 from ..ivcot_core.description import Description
 from ..ivcot_core.errors import IVCoTError
 from ..ivcot_core.noise import latent_shape
-from .sockets import CATEGORY, Encoded, TraceSocket, branches, negative_input, query_inputs
+from .sockets import CATEGORY, Encoded, TraceSocket, branches, negative_input, query_inputs, seed_input
 
 Latent = dict[str, Any]
 
@@ -33,14 +33,7 @@ def size_inputs() -> list[io.Input]:
 
 def run_inputs() -> list[io.Input]:
     return [
-        io.Int.Input(
-            "seed",
-            default=0,
-            min=0,
-            max=limits.MAX_SEED,
-            control_after_generate=True,
-            tooltip="Chooses the start noise. Python and the command line draw the same picture from it.",
-        ),
+        seed_input("Chooses the start noise. Python and the command line draw the same picture from it."),
         io.Int.Input(
             "steps",
             default=limits.DEFAULT_STEPS,

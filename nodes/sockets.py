@@ -7,6 +7,7 @@ from comfy_api.latest import io
 
 from ..ivcot_core.conditions import Condition, picture_conditions
 from ..ivcot_core.errors import IVCoTError
+from ..ivcot_core.limits import MAX_SEED
 from ..ivcot_core.queries import Queries
 
 if TYPE_CHECKING:
@@ -61,6 +62,10 @@ def query_inputs(suffix: str = "", whose: str = "") -> list[io.Input]:
         ),
         QmSocket.Input(f"qm{suffix}", tooltip=f"Semantic queries{whose}: colours, materials and detail."),
     ]
+
+
+def seed_input(tooltip: str) -> io.Input:
+    return io.Int.Input("seed", default=0, min=0, max=MAX_SEED, control_after_generate=True, tooltip=tooltip)
 
 
 def negative_input() -> io.Input:

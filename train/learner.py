@@ -20,11 +20,11 @@ class Learner:
     def __init__(
         self, objective: Objective, deal: Dealer, settings: Settings, accelerator: Accelerator, dtype: torch.dtype
     ) -> None:
+        if settings.compile:  # first, as a block that is compiled around checkpointing silently stays eager
+            for block in objective.denoiser.transformer.transformer_blocks:
+                block.forward = torch.compile(block.forward)
         if settings.checkpointing:
             objective.recompute_activations()
-        if settings.compile:
-            for block in objective.denoiser.transformer.transformer_blocks:
-                block.compile()
         self.objective, self._deal, self._accelerator, self._clip = objective, deal, accelerator, settings.clip
         self._replicas = Replicas(
             objective, accelerator, settings.fsdp or accelerator.distributed_type == "FSDP", dtype

@@ -13,9 +13,9 @@ from tqdm import tqdm
 
 from ivcot_core.checkpoint import write_checkpoint
 from ivcot_core.description import NEUTRAL, Description
+from ivcot_core.devices import default_dtype
 from ivcot_core.errors import IVCoTError
 from ivcot_core.loading import load_network
-from ivcot_core.model import default_dtype
 from ivcot_core.network import Network
 from ivcot_core.sources import Store
 from ivcot_core.weights import fingerprint

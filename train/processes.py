@@ -7,7 +7,7 @@ from pathlib import Path
 
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
-from ivcot_core.model import default_device
+from ivcot_core.devices import default_device
 
 # The others wait while one process downloads, saves 20 GB or finishes its share of the pictures.
 _PATIENCE = timedelta(hours=12)

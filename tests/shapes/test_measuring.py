@@ -73,4 +73,5 @@ def test_the_tables_and_the_sheet_of_failures(tmp_path, capsys):
     assert "| position | 0.000 (0.00 to 0.79) | 0.000" in capsys.readouterr().out
     assert Image.open(tmp_path / "failures.png").width > 256
     main(["plans", "--pictures", "2"])
-    assert len(re.findall(r"\| \d\.\d{3} \(", capsys.readouterr().out)) == 10
+    measured = re.findall(r"\| (\w[^|]*) \| \d\.\d{3} \(", capsys.readouterr().out)
+    assert {"Swap, plain", "Decode Plan has the count", "Structure right, random Qs"} < set(measured)

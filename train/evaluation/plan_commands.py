@@ -31,7 +31,7 @@ def _plans(arguments: argparse.Namespace) -> None:
     from .plans import measure_plans
     from .trials import table
 
-    rows = measure_plans(_model(arguments), arguments.pictures, arguments.seed)
+    rows = measure_plans(_model(arguments), arguments.pictures, arguments.seed, arguments.only)
     print(table(("Measure", "Rate", "Of"), [(name, rate, rate.tried) for name, rate in rows]))
 
 
@@ -78,14 +78,15 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         command.add_argument("--model", default=DEMO, required=command is steering, help="a name, a file or a hub id")
         command.add_argument("--models-dir", metavar="DIR", help="where parts are kept")
         command.add_argument("--seed", type=int, default=0, help="chooses prompts and noise (default: %(default)s)")
+    plans.add_argument("--only", choices=("swaps", "drawings", "sketches", "random"), help="one measure")
     shapes.add_argument("--failures", type=Path, metavar="PNG", help="write a contact sheet of failed pictures")
     steering.add_argument("--out", type=Path, required=True, metavar="FILE", help="the checkpoint to write")
     steering.add_argument("--detector", help="judges the pictures (default: DETR, or the pixel rule for the miniature)")
 
-    ablation = add("ablation", _ablation, "train and score the six variants of table 3 on the miniature", 50, "task")
+    ablation = add("ablation", _ablation, "train and score the six variants of table 3 on the miniature", 40, "task")
     ablation.add_argument("--demo", type=Path, default=Path("runs/demo"), help="the --work of train.demo")
     ablation.add_argument(
         "--out", type=Path, default=Path("runs/ablation"), help="run the same command again to resume"
     )
-    ablation.add_argument("--steps", type=int, default=300, help="in all, for each run (default: %(default)s)")
+    ablation.add_argument("--steps", type=int, default=200, help="in all, for each run (default: %(default)s)")
     ablation.add_argument("--seeds", type=int, default=3, help="default: %(default)s")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from random import Random
 
 from ivcot_core import IVCoT
+from ivcot_core.description import NEUTRAL
 from ivcot_core.edits import perturb
 
 from ..shapes.captions import plain_caption
@@ -21,7 +22,8 @@ def _crossings(model: IVCoT, count: int, rng: Random) -> Iterator[Row]:
     pairs = {name: [make(rng) for _ in range(max(1, count // 2))] for name, make in kinds.items()}
     ways: dict[str, dict] = {"Layout, then look": {"through": "layout_from"}}
     if model.description.structural_queries:
-        ways = {"Swap, at its defaults": {}, "Swap, plain": {"structure_weight": 1, "structure_guidance": 0}}
+        ways = {} if model.description.swap_steering == NEUTRAL else {"Swap, at its defaults": {}}
+        ways["Swap, plain"] = {"structure_weight": 1, "structure_guidance": 0}
     for way, options in ways.items():
         rates = {name: crossing_rate(model, crossings, **options) for name, crossings in pairs.items()}
         yield way, rates["count"] + rates["arrangement"]
@@ -46,13 +48,14 @@ def _random_plans(model: IVCoT, count: int, rng: Random) -> Iterator[Row]:
         yield f"Structure right, {name} Qs", Rate.of(map(has_structure, map(find_figures, pictures), requests))
 
 
-def measure_plans(model: IVCoT, count: int, seed: int) -> Iterator[Row]:
-    """A model without structural queries gets the rows that need none."""
-    yield from _crossings(model, count, Random(f"crossings {seed}"))
-    yield (
-        "Drawn objects come out in place",
-        drawing_rate(model, random_drawings(max(1, count // 2), Random(f"drawings {seed}"))),
-    )
-    if model.description.structural_queries:
-        yield from _sketches(model, count, Random(f"sketches {seed}"))
-        yield from _random_plans(model, count, Random(f"random plans {seed}"))
+def _drawings(model: IVCoT, count: int, rng: Random) -> Iterator[Row]:
+    yield "Drawn objects come out in place", drawing_rate(model, random_drawings(max(1, count // 2), rng))
+
+
+def measure_plans(model: IVCoT, count: int, seed: int, only: str | None = None) -> Iterator[Row]:
+    """A model without structural queries gets the measures that need none."""
+    measures = {"swaps": _crossings, "drawings": _drawings}
+    if model.description.structural_queries or only:
+        measures |= {"sketches": _sketches, "random": _random_plans}
+    for name in [only] if only else measures:
+        yield from measures[name](model, count, Random(f"{name} {seed}"))

@@ -1,0 +1,71 @@
+"""Queries and options to latents: which branches guide, where the noise starts, and how prompts are grouped."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from .conditions import Condition, picture_conditions, sketch_conditions
+from .description import Description
+from .drawing import silhouettes
+from .errors import IVCoTError
+from .network import Network
+from .noise import latent_shape, layout_denoise, start_noise
+from .options import Options
+from .queries import Queries
+from .sampling import Snapshot, Trajectory, guided_velocity, switched
+
+_PIXELS_AT_ONCE = 1 << 18
+
+
+class Run(NamedTuple):
+    latents: Tensor
+    condition: Condition
+    snapshots: list[Snapshot]
+
+
+def pictures_at_once(description: Description, shape: Sequence[int]) -> int:
+    """How many latents of this shape to denoise or decode together."""
+    return max(1, _PIXELS_AT_ONCE // (shape[2] * shape[3] * description.compression**2))
+
+
+def _starting_point(network: Network, options: Options) -> tuple[tuple[int, ...], Tensor | None, float]:
+    """The shape of one prompt's latents, the drawing's latents if there is one, and how much to denoise."""
+    description = network.description
+    if options.drawing is None:
+        if options.denoise is not None:
+            raise IVCoTError("denoise says how far to depart from a drawing, and no drawing was given.")
+        return latent_shape(description, options.batch, options.width, options.height), None, 1.0
+    pixels = silhouettes(options.drawing, description, options.width, options.height)
+    shape = latent_shape(description, options.batch, pixels.shape[3], pixels.shape[2])
+    start = network.vae.encode(pixels.to(next(network.vae.parameters()))).float() * description.latent_scale
+    return shape, start, layout_denoise(shape) if options.denoise is None else options.denoise
+
+
+@torch.no_grad()
+def runs(
+    network: Network, queries: Queries, negative: Queries, layout: Queries | None, options: Options
+) -> Iterator[Run]:
+    """Denoises the prompts in groups. `layout` stands in for `queries` until the switch."""
+    shape, start, denoise = _starting_point(network, options)
+    seeds, shift = options.seeds(len(queries.qm)), network.description.flow_shift
+    if layout and len(layout.qm) not in (1, len(seeds)):
+        raise IVCoTError(f"Give one layout, or one for each of the {len(seeds)} prompts, not {len(layout.qm)}.")
+    switch = 1 - layout_denoise(shape) if options.switch is None else options.switch
+    conditions = sketch_conditions if options.sketch else picture_conditions
+    positive, away = conditions(queries, negative)
+    flow = partial(guided_velocity, network.denoiser, negative=away, cfg=options.cfg)
+    groups = torch.arange(len(seeds)).split(max(1, pictures_at_once(network.description, shape) // options.batch))
+    with tqdm(total=len(groups) * options.steps, unit="step", disable=not options.progress, leave=False) as bar:
+        for rows in groups:
+            trajectory, velocity = Trajectory(options.steps, shift, options.solver, denoise), flow(positive.rows(rows))
+            if layout:
+                early = conditions(layout, negative)[0].rows(rows % len(layout.qm))
+                velocity = switched(flow(early), velocity, switch, shift)
+            latents = torch.cat([start_noise(shape, seeds[row]) for row in rows]).to(queries.qm.device)
+            if start is not None and denoise < 1:
+                latents = start.lerp(latents, trajectory.sigmas[0].item())
+            yield Run(trajectory.follow(velocity, latents, bar.update), positive.rows(rows), trajectory.snapshots)
