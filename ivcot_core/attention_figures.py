@@ -77,7 +77,7 @@ def attention_views(maps: AttentionMaps, decode: Callable[[Tensor], list[Image.I
     decoded = [decode(snapshot.denoised) for snapshot, _ in columns]  # the last step's are the finished pictures
     previews = [[ImageOps.contain(picture, (_GRID_PANEL, _GRID_PANEL)) for picture in batch] for batch in decoded]
     titles = [title for snapshot, _ in columns for title in (f"step {snapshot.step}", "Qs", "Qm")]
-    labels = [f"layers\n{group.start + 1} to {group.stop}" for group, _ in columns[0][1]]
+    labels = [f"layers\n{g[0] + 1} to {g.stop}" if len(g) > 1 else f"layer {g.stop}" for g, _ in columns[0][1]]
     views = []
     for index, (picture, middle) in enumerate(zip(decoded[-1], maps.middle(), strict=True)):
         shares = torch.stack([torch.stack([share[index] for _, share in groups]) for _, groups in columns])

@@ -32,7 +32,10 @@ def read_safetensors(path: Path, prefix: str = "") -> tuple[Weights, dict[str, s
 def write_safetensors(path: Path, weights: Weights, metadata: dict[str, str] | None = None) -> None:
     try:
         with atomic_write(path) as partial:
+            partial.touch()
+            ordinary = partial.stat().st_mode
             save_file(weights, partial, metadata)
+            partial.chmod(ordinary)  # safetensors leaves a file that only its owner can read
     except SafetensorError as error:
         raise IVCoTError(f"Could not write {path}: {error}") from error
 

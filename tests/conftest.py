@@ -1,6 +1,7 @@
 import json
 import os
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,8 @@ def cuda():
 def comfyui_path():
     if not (COMFYUI / "main.py").is_file():
         pytest.skip(f"ComfyUI is absent: set COMFYUI_PATH (looked in {COMFYUI})")
+    if not find_spec("comfyui_frontend_package"):
+        pytest.skip(f"ComfyUI is absent from this environment: pip install -r {COMFYUI / 'requirements.txt'}")
     return COMFYUI
 
 

@@ -31,7 +31,9 @@ def test_save_overwrites_only_when_asked(demo, tmp_path):
     (path := tmp_path / "model.safetensors").write_text("precious")
     with pytest.raises(IVCoTError, match="already exists"):
         demo.save(path)
+    ordinary = path.stat().st_mode
     demo.save(path, overwrite=True)
+    assert path.stat().st_mode == ordinary
     assert IVCoT.load(tmp_path).description == demo.description
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
+from . import trials
 from .compbench import COMPBENCH
 from .geneval import GENEVAL, TASKS
 from .picture_sets import Made, read_made
@@ -25,7 +26,7 @@ _PAPER_COMPBENCH = {
 
 def _markdown(columns: Sequence[str], rows: Rows, digits: int) -> str:
     lines = [[label.replace("|", r"\|"), *(f"{s:.{digits}f}" for s in scores)] for label, scores in rows.items()]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [columns, ["---"] * len(columns), *lines])
+    return trials.table(columns, lines)
 
 
 def _with_overall(scores: Mapping[str, float], order: Iterable[str]) -> list[float]:
