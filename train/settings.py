@@ -100,7 +100,7 @@ class Stage1(Settings):
     """Stage 1: teach the structural query inputs to draw sketches, with everything else frozen."""
 
     stage = 1
-    learning_rate: float = Field(default=1e-3, gt=0, description="at the end of the warm-up")
+    learning_rate: float = Field(default=1e-2, gt=0, description="at the end of the warm-up")
 
 
 class Stage2(Settings):

@@ -81,7 +81,7 @@ def test_a_stock_empty_latent_and_tiled_decoding_work(server, demo):
 
 def test_denoise_decides_how_much_of_the_start_picture_stays(server, demo):
     (start,) = demo.generate("one blue square")
-    distances = [distance(*server.run(from_picture(server, start, denoise=d)).pictures, start) for d in (0, 0.1, 1)]
+    distances = [distance(*server.run(from_picture(server, start, denoise=d)).pictures, start) for d in (0, 0.02, 1)]
     assert distances[0] < min(2, distances[1]) and distances[1] < distances[2] / 3
 
 

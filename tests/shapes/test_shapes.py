@@ -66,6 +66,6 @@ def test_outlines_are_counted_and_structure_ignores_colour(wanted, seed):
 
 def test_the_bundled_model_draws_combinations_it_never_saw(demo):
     """A small sample of the benchmark, so the bound is looser than the measured figures."""
-    passed = Counter(outcome.task for outcome in run_benchmark(demo, 12, seed=0, splits=(True,)) if outcome.passed)
+    passed = Counter(outcome.task for outcome in run_benchmark(demo, 36, seed=0, splits=(True,)) if outcome.passed)
     assert len(passed) == 5
-    assert min(passed.values()) >= 10
+    assert min(passed.values()) >= 30

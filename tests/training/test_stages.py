@@ -154,7 +154,7 @@ def test_each_variant_samples_with_the_context_it_trained_on(base_file, stage1_f
 
 def test_merged_lora_weights_compute_what_the_adapters_did(stage1_file, data):
     objective, batch, recipe = objective_and_batch(stage1_file, data, lora_rank=4)
-    trained = {name: weight.data.add_(0.02) for name, weight in objective.named_parameters() if weight.requires_grad}
+    trained = {name: weight.data.add_(0.1) for name, weight in objective.named_parameters() if weight.requires_grad}
     assert sum(weight.numel() for weight in trained.values()) < 0.1 * sum(w.numel() for w in objective.parameters())
     plain, _, _ = objective_and_batch(stage1_file, data)
     before = plain(batch)["picture"].item()

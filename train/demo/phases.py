@@ -20,7 +20,7 @@ from .base import train_base
 from .dataset import RECOMBINATIONS_FILE, write_scenes
 
 BASE_FILE, DATA_FOLDER = "base.safetensors", "data"
-STAGE1_RATE, STAGE2_RATE = 1e-2, 7e-4
+STAGE2_RATE = 7e-4
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def build(work: Path, effort: Effort) -> Path:
     if not scenes.exists():
         write_scenes(scenes, effort.scenes, Random(2))
     prepare.main([str(scenes), "--model", str(base), "--out", str(data)])
-    train(Stage1(model=str(base), data=data, out=first, steps=effort.stage1, batch_size=32, learning_rate=STAGE1_RATE))
+    train(Stage1(model=str(base), data=data, out=first, steps=effort.stage1, batch_size=32))
     train(
         Stage2(
             model=str(first),

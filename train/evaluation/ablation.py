@@ -10,7 +10,7 @@ from scipy import stats
 from ivcot_core import IVCoT
 from ivcot_core.description import Variant
 
-from ..demo.phases import BASE_FILE, DATA_FOLDER, STAGE1_RATE, STAGE2_RATE
+from ..demo.phases import BASE_FILE, DATA_FOLDER, STAGE2_RATE
 from ..loop import train
 from ..settings import Stage1, Stage2
 from .shapes import run_benchmark
@@ -36,7 +36,6 @@ def _train(demo: Path, out: Path, variant: Variant, steps: int, seed: int) -> Pa
                 model=str(start),
                 out=(start := out / f"stage1-{seed}"),
                 steps=first,
-                learning_rate=STAGE1_RATE,
                 **shared,
             )
         )
