@@ -22,7 +22,8 @@ class Learner:
     ) -> None:
         if settings.compile:  # first, as a block that is compiled around checkpointing silently stays eager
             for block in objective.denoiser.transformer.transformer_blocks:
-                block.forward = torch.compile(block.forward)
+                # Inductor's backward pass gets its strides wrong when the number of queries is dynamic.
+                block.forward = torch.compile(block.forward, dynamic=False)
         if settings.checkpointing:
             objective.recompute_activations()
         self.objective, self._deal, self._accelerator, self._clip = objective, deal, accelerator, settings.clip
