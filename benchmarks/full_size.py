@@ -6,15 +6,15 @@ import shutil
 from pathlib import Path
 
 import torch
-from accelerate import init_empty_weights
 from torch import nn
 
-from ivcot_core.catalog import DC_AE, DEMO_FILE, RELEASES
+from ivcot_core.catalog import DC_AE, RELEASES
 from ivcot_core.description import Description, FrozenPart
 from ivcot_core.frozen import TOKENIZER_FILE, public_fields
-from ivcot_core.network import Network
 from ivcot_core.sources import Source
-from ivcot_core.weights import Weights, prefixed, read_safetensors, write_safetensors
+from ivcot_core.weights import prefixed, write_safetensors
+
+from .random_model import bundled_tokenizer, empty_network, random_like
 
 REFERENCE = Path(os.environ.get("IVCOT_REFERENCE", Path(__file__).parent.parent.parent / "shared" / "reference"))
 CONFIGS = REFERENCE / "real-configs"
@@ -41,23 +41,6 @@ def describe_release(name: str, configs: Path = CONFIGS) -> Description:
     )
 
 
-def empty_network(description: Description) -> Network:
-    with init_empty_weights():
-        return Network(description, tokenizer=None)  # type: ignore[arg-type]
-
-
-def _random_like(module: nn.Module, dtype: torch.dtype) -> Weights:
-    """Scaled so that activations stay finite through the whole depth."""
-
-    def draw(name: str, shape: torch.Size) -> torch.Tensor:
-        if len(shape) == 1:
-            return torch.full(shape, 0.0 if name.endswith("bias") else 1.0, dtype=dtype)
-        bound = shape[1:].numel() ** -0.5
-        return torch.empty(shape).uniform_(-bound, bound).to(dtype)
-
-    return {name: draw(name, weight.shape) for name, weight in module.state_dict().items()}
-
-
 def write_release(name: str, folder: Path) -> Path:
     """The .pth, with its parts beside it, in the published precisions. The tokenizer is the bundled model's."""
     checkpoint = folder / "openuni.pth"
@@ -69,17 +52,13 @@ def write_release(name: str, folder: Path) -> Path:
     for source, part in zip(_config_folders(name, CONFIGS), ("InternVL3", "Sana", "dc-ae"), strict=True):
         shutil.copytree(source, folder / part, dirs_exist_ok=True)
         (folder / part).chmod(0o755)
-    (folder / "InternVL3" / TOKENIZER_FILE).write_bytes(
-        read_safetensors(DEMO_FILE)[0][TOKENIZER_FILE].numpy().tobytes()
-    )
-    language_model = prefixed("language_model.model.", _random_like(cascade.language_model, torch.bfloat16))
+    (folder / "InternVL3" / TOKENIZER_FILE).write_bytes(bundled_tokenizer())
+    language_model = prefixed("language_model.model.", random_like(cascade.language_model, torch.bfloat16))
     write_safetensors(folder / "InternVL3" / "model.safetensors", language_model)
-    write_safetensors(
-        folder / "dc-ae" / "diffusion_pytorch_model.safetensors", _random_like(network.vae, torch.float32)
-    )
+    write_safetensors(folder / "dc-ae" / "diffusion_pytorch_model.safetensors", random_like(network.vae, torch.float32))
     trained = nn.ModuleDict(
         {"connector": cascade.connector, "projector": cascade.projector, "transformer": network.denoiser.transformer}
     )
     trained.meta_queries = cascade.semantic_inputs
-    torch.save(_random_like(trained, torch.float16), checkpoint)
+    torch.save(random_like(trained, torch.float16), checkpoint)
     return checkpoint

@@ -18,7 +18,8 @@ from train.objective import Objective
 from train.recipe import recipe_for
 from train.settings import Settings, Stage1, Stage2, parse_settings
 
-from .full_size import describe_release, empty_network
+from .full_size import describe_release
+from .random_model import empty_network
 
 _PROMPT_TOKENS = 128
 _PATHS = ["--model=", "--data=.", "--out=."]

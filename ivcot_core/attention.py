@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from diffusers.models.attention_processor import Attention
 from torch import Tensor
 
+from .blocks import CrossAttention, KeysValues
 from .conditions import Condition
-from .denoiser import Denoiser, KeysValues, attention_queries
+from .denoiser import Denoiser
 from .sampling import GRID_MOMENTS, MIDDLE_MOMENTS, Snapshot
 
 
@@ -45,19 +45,18 @@ class AttentionMaps:
 
 
 @torch.no_grad()
+@torch.compiler.set_stance("force_eager")  # a compiled block does not see hooks that were added later
 def attention_maps(denoiser: Denoiser, condition: Condition, snapshots: Sequence[Snapshot]) -> AttentionMaps:
     """Replays the conditional branch at each snapshot. `condition` has the denoiser's device and dtype."""
     sources = denoiser.precompute(condition.context, condition.structural, condition.steering.weight)
     patch, found = denoiser.transformer.config.patch_size, []
 
-    def record(attention: Attention, inputs: tuple[Tensor], named: dict[str, KeysValues]) -> None:
-        source = named["encoder_hidden_states"]
-        found.append(
-            structure_share(attention_queries(attention, inputs[0], len(source.keys)), source, condition.structural)
-        )
+    def record(attention: CrossAttention, inputs: tuple[Tensor, KeysValues]) -> None:
+        states, source = inputs
+        found.append(structure_share(attention.queries(states, len(source.keys)), source, condition.structural))
 
     blocks = denoiser.transformer.transformer_blocks
-    hooks = [block.attn2.register_forward_pre_hook(record, with_kwargs=True) for block in blocks]
+    hooks = [block.attn2.register_forward_pre_hook(record) for block in blocks]
     try:
         for snapshot in snapshots:
             latents = snapshot.latents.to(condition.context)

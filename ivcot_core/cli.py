@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import limits
+from .acceleration import ACCELERATIONS
 from .catalog import DEMO, KNOWN_NAMES
 from .errors import IVCoTError, exit_with_message
 from .files import PICTURE_FORMATS, read_text
+from .presets import PRESETS
 
 
 def _add_query_flags(command: argparse.ArgumentParser, out: str) -> None:
@@ -24,6 +26,9 @@ def _add_query_flags(command: argparse.ArgumentParser, out: str) -> None:
     add("--models-dir", metavar="DIR", help="where parts are kept (default: $IVCOT_MODELS, or ~/.cache/ivcot)")
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--dtype", choices=("float32", "bfloat16"), help="default: bfloat16 on GPUs that have it, otherwise float32")
+    add("--fp8", action="store_true", help="keep the weights in 8 bits: half the memory, slightly other pictures")
+    add("--offload", action="store_true", help="keep only the part at work on the GPU, for cards of 6 to 10 GB")
+    add("--acceleration", choices=ACCELERATIONS, default="none", help="see docs/performance.md (default: none)")
     add("--seed", type=int, default=0, help="default: %(default)s")
 
     edits = command.add_argument_group("editing the plan (needs a stage 2 checkpoint)")
@@ -44,7 +49,8 @@ def _add_sampling_flags(command: argparse.ArgumentParser) -> None:
     add("--width", type=int, help="default: the model's own")
     add("--height", type=int, help="default: the model's own")
     add("--batch", type=int, default=1, help="pictures for each prompt (default: %(default)s)")
-    add("--steps", type=int, default=limits.DEFAULT_STEPS, help="default: %(default)s")
+    add("--preset", choices=PRESETS, default="standard", help="fast takes under half the time (default: %(default)s)")
+    add("--steps", type=int, help=", ".join(f"{preset.steps} if {name}" for name, preset in PRESETS.items()))
     add("--cfg", type=float, default=limits.DEFAULT_CFG, help="guidance (default: %(default)s)")
     add("--solver", choices=("dpm++", "euler"), default="dpm++", help="default: %(default)s")
 

@@ -58,7 +58,8 @@ def run(arguments: argparse.Namespace, prompts: dict[str, str | Path]) -> None:
         options["drawing"] = read_picture(arguments.drawing)
     check_range("batch", batch := options.get("batch", 1), 1, MAX_BATCH)
     dtype = arguments.dtype and getattr(torch, arguments.dtype)
-    model = IVCoT.load(arguments.model, device=arguments.device, dtype=dtype, models_dir=arguments.models_dir)
+    settings = {name: getattr(arguments, name) for name in ("models_dir", "device", "fp8", "offload", "acceleration")}
+    model = IVCoT.load(arguments.model, dtype=dtype, **settings)
     _check(model, prompts)
     paths = None
     for prompt in tqdm(prompts.values(), unit="prompt", disable=len(prompts) == 1):

@@ -5,6 +5,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_LESS_MEMORY = (
+    "Use --offload, --fp8, or a smaller batch or size; in training, --micro-batch-size 1 and --checkpointing."
+)
+
 
 class IVCoTError(ValueError):
     """Bad input. The message names the cause and what to do about it."""
@@ -22,6 +26,6 @@ def exit_with_message() -> Iterator[None]:
     except RuntimeError as error:
         if "out of memory" not in str(error):  # matched by its words, so that this module need not import torch
             raise
-        sys.exit(f"error: {error}\nUse a smaller batch or size; in training, --micro-batch-size 1 and --checkpointing.")
+        sys.exit(f"error: {error}\n{_LESS_MEMORY}")
     except KeyboardInterrupt:
         sys.exit(130)

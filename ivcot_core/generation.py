@@ -1,7 +1,6 @@
 """Queries and options to latents: which branches guide, where the noise starts, and how prompts are grouped."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,8 +14,10 @@ from .errors import IVCoTError
 from .network import Network
 from .noise import latent_shape, layout_denoise, start_noise
 from .options import Options
+from .placement import Placement
+from .presets import preset_named
 from .queries import Queries
-from .sampling import Snapshot, Trajectory, guided_velocity, switched
+from .sampling import Snapshot, Trajectory, Velocity, guided_velocity, sigma_after, switched
 
 _PIXELS_AT_ONCE = 1 << 18
 
@@ -32,7 +33,9 @@ def pictures_at_once(description: Description, shape: Sequence[int]) -> int:
     return max(1, _PIXELS_AT_ONCE // (shape[2] * shape[3] * description.compression**2))
 
 
-def _starting_point(network: Network, options: Options) -> tuple[tuple[int, ...], Tensor | None, float]:
+def _starting_point(
+    network: Network, placement: Placement, options: Options
+) -> tuple[tuple[int, ...], Tensor | None, float]:
     """The shape of one prompt's latents, the drawing's latents if there is one, and how much to denoise."""
     description = network.description
     if options.drawing is None:
@@ -41,30 +44,46 @@ def _starting_point(network: Network, options: Options) -> tuple[tuple[int, ...]
         return latent_shape(description, options.batch, options.width, options.height), None, 1.0
     pixels = silhouettes(options.drawing, description, options.width, options.height)
     shape = latent_shape(description, options.batch, pixels.shape[3], pixels.shape[2])
+    placement.bring(network.vae)
     start = network.vae.encode(pixels.to(next(network.vae.parameters()))).float() * description.latent_scale
     return shape, start, layout_denoise(shape) if options.denoise is None else options.denoise
 
 
 @torch.no_grad()
 def runs(
-    network: Network, queries: Queries, negative: Queries, layout: Queries | None, options: Options
+    network: Network,
+    placement: Placement,
+    queries: Queries,
+    negative: Queries,
+    layout: Queries | None,
+    options: Options,
 ) -> Iterator[Run]:
     """Denoises the prompts in groups. `layout` stands in for `queries` until the switch."""
-    shape, start, denoise = _starting_point(network, options)
+    shape, start, denoise = _starting_point(network, placement, options)
     seeds, shift = options.seeds(len(queries.qm)), network.description.flow_shift
     if layout and len(layout.qm) not in (1, len(seeds)):
         raise IVCoTError(f"Give one layout, or one for each of the {len(seeds)} prompts, not {len(layout.qm)}.")
     switch = 1 - layout_denoise(shape) if options.switch is None else options.switch
     conditions = sketch_conditions if options.sketch else picture_conditions
     positive, away = conditions(queries, negative)
-    flow = partial(guided_velocity, network.denoiser, negative=away, cfg=options.cfg)
+    preset = preset_named(options.preset, options.steps)
+
+    def flow(towards: Condition, trajectory: Trajectory) -> Velocity:
+        velocity = guided_velocity(network.denoiser, towards, away, options.cfg)
+        if preset.guided_steps == preset.steps:
+            return velocity
+        unguided = guided_velocity(network.denoiser, towards, away, cfg=1)
+        return switched(velocity, unguided, trajectory.sigmas[preset.guided_steps].item())
+
     groups = torch.arange(len(seeds)).split(max(1, pictures_at_once(network.description, shape) // options.batch))
-    with tqdm(total=len(groups) * options.steps, unit="step", disable=not options.progress, leave=False) as bar:
+    with tqdm(total=len(groups) * preset.steps, unit="step", disable=not options.progress, leave=False) as bar:
         for rows in groups:
-            trajectory, velocity = Trajectory(options.steps, shift, options.solver, denoise), flow(positive.rows(rows))
+            trajectory = Trajectory(preset.steps, shift, options.solver, denoise)
+            placement.bring(network.denoiser)
+            velocity = flow(positive.rows(rows), trajectory)
             if layout:
                 early = conditions(layout, negative)[0].rows(rows % len(layout.qm))
-                velocity = switched(flow(early), velocity, switch, shift)
+                velocity = switched(flow(early, trajectory), velocity, sigma_after(switch, shift))
             latents = torch.cat([start_noise(shape, seeds[row]) for row in rows]).to(queries.qm.device)
             if start is not None and denoise < 1:
                 latents = start.lerp(latents, trajectory.sigmas[0].item())

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from .acceleration import Acceleration, accelerate
 from .attention import attention_maps
 from .attention_figures import AttentionView, attention_views
 from .checkpoint import write_checkpoint
@@ -22,6 +23,7 @@ from .network import Network
 from .openuni import read_openuni
 from .options import Options
 from .pictures import to_images
+from .placement import Placement
 from .queries import Queries
 from .query_files import read_queries, write_queries
 from .sources import Location, Source, Store
@@ -30,25 +32,32 @@ Device = str | torch.device | None
 
 
 class IVCoT:
-    def __init__(self, network: Network, device: Device = None, dtype: torch.dtype | None = None) -> None:
-        self.description = network.description
-        self._encoder = Encoder(network)
-        self.device = default_device() if device is None else usable_device(device)
-        self.dtype = dtype or default_dtype(self.device)
-        # This rounds the rotary frequencies with the weights, as OpenUni's own scripts do.
-        self.network = network.to(self.device, self.dtype)
-
-    @classmethod
-    def load(
-        cls,
-        model: Location,
-        *,
+    def __init__(
+        self,
+        network: Network,
         device: Device = None,
         dtype: torch.dtype | None = None,
-        models_dir: Location | None = None,
-    ) -> "IVCoT":
-        """Load a known name, a checkpoint file or a hub id. `models_dir` keeps the downloaded parts."""
-        return cls(load_network(model, Store.at(models_dir)), device, dtype)
+        *,
+        fp8: bool = False,
+        offload: bool = False,
+        acceleration: Acceleration = "none",
+    ) -> None:
+        """`fp8` halves the weights, `offload` keeps only the part at work on the device; see docs/performance.md."""
+        accelerate(network, acceleration)
+        self.network, self.description, self._fp8 = network, network.description, fp8
+        # The encoder comes first, as it takes the weights' fingerprint, which fp8 would change.
+        self._encoder = Encoder(network, before_pass=lambda: placement.bring(network.cascade))
+        self.device = default_device() if device is None else usable_device(device)
+        self.dtype = dtype or default_dtype(self.device)
+        self._placement = placement = Placement(network, self.device, self.dtype, fp8, offload)
+
+    @classmethod
+    def load(cls, model: Location, *, models_dir: Location | None = None, **settings: Any) -> "IVCoT":
+        """Load a known name, a checkpoint file or a hub id. `models_dir` keeps the downloaded parts.
+
+        `settings` are the constructor's, from `device` on.
+        """
+        return cls(load_network(model, Store.at(models_dir)), **settings)
 
     @classmethod
     def from_openuni(
@@ -58,17 +67,18 @@ class IVCoT:
         mllm: Location,
         sana: Location,
         vae: Location,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
         models_dir: Location | None = None,
+        **settings: Any,
     ) -> "IVCoT":
         """Load an OpenUni .pth file with its three parts, each a folder or a hub id."""
         store, path = Store.at(models_dir), Path(checkpoint)
         parts = store.open(mllm), store.open(sana), store.open(vae)
-        return cls(read_openuni(Source(path.parent).file(path.name), *parts), device, dtype)
+        return cls(read_openuni(Source(path.parent).file(path.name), *parts), **settings)
 
     def save(self, path: Location, *, overwrite: bool = False) -> None:
         """Write one checkpoint file, in the precision the model is loaded in."""
+        if self._fp8:
+            raise IVCoTError("Saving a model that was loaded with fp8 would keep its rounding. Load it without fp8.")
         if not overwrite:
             refuse_existing(Path(path), "pass overwrite=True")
         write_checkpoint(Path(path), self.description, self.network.tokenizer.serialized, self.network.state_dict())
@@ -98,6 +108,7 @@ class IVCoT:
         """The pixels of `sample`'s latents, [batch, 3, height, width], nominally in -1..1 and not clamped."""
         unscaled = (latents / self.description.latent_scale).to(self.device, self.dtype)
         parts = unscaled.split(pictures_at_once(self.description, latents.shape))
+        self._placement.bring(self.network.vae)
         return torch.cat([self.network.vae.decode(part) for part in parts])
 
     def attention(self, prompt: Prompts | Queries, **options: Any) -> list[AttentionView]:
@@ -116,7 +127,8 @@ class IVCoT:
             queries = swap(queries, self._as_queries(options.structure_from))
         queries = steer(queries, options.structure_weight, options.structure_guidance)
         layout = None if options.layout_from is None else self._as_queries(options.layout_from)
-        return runs(self.network, queries, self._encoder.negative(options.negative), layout, options)
+        negative = self._encoder.negative(options.negative)
+        return runs(self.network, self._placement, queries, negative, layout, options)
 
     def _as_queries(self, prompt: Prompts | Queries) -> Queries:
         queries = prompt if isinstance(prompt, Queries) else self.encode(prompt)

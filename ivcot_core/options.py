@@ -7,7 +7,7 @@ from PIL import Image
 
 from .encoder import Prompts
 from .errors import IVCoTError
-from .limits import DEFAULT_CFG, DEFAULT_STEPS
+from .limits import DEFAULT_CFG
 from .queries import Queries
 from .sampling import Solver
 
@@ -18,7 +18,8 @@ class Options:
     width: int | None = None  # None is the model's own
     height: int | None = None
     batch: int = 1  # pictures for each prompt
-    steps: int = DEFAULT_STEPS
+    preset: str = "standard"  # "fast" takes fewer steps, and guides only the first of them
+    steps: int | None = None  # None is the preset's
     cfg: float = DEFAULT_CFG
     seed: int | Sequence[int] = 0  # one for all prompts, or one each; a prompt gets the noise that it would alone
     solver: Solver = "dpm++"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
 import torch
@@ -87,12 +88,13 @@ def guided_velocity(
     if cfg != 1:
         branches.append(negative.context.expand_as(positive.context))
     joined = torch.cat(branches)
-    context = denoiser.precompute(joined, positive.structural, positive.steering.weight) if precompute else joined
+    weighting = positive.structural, positive.steering.weight
+    denoise = denoiser.bind(joined, *weighting) if precompute else partial(denoiser, context=joined)
 
     def velocity(latents: Tensor, timestep: Tensor, sigma: Tensor) -> Tensor:
         inputs = torch.cat([latents.to(joined.dtype)] * len(branches))
         timesteps = torch.full((len(inputs),), timestep.item(), dtype=torch.float32, device=inputs.device)
-        outputs = denoiser(inputs, timesteps, context).float().chunk(len(branches))
+        outputs = denoise(inputs, timesteps).float().chunk(len(branches))
         steered = (
             outputs[0] if positive.contrast is None else guided(outputs[0], outputs[1], positive.steering.guidance)
         )
@@ -101,8 +103,12 @@ def guided_velocity(
     return velocity
 
 
-def switched(early: Velocity, late: Velocity, switch: float, shift: float) -> Velocity:
-    """`early` for the first `switch` of the schedule, as ComfyUI's timestep ranges count it, and then `late`."""
+def sigma_after(switch: float, shift: float) -> float:
+    """The noise level once `switch` of the schedule has passed, as ComfyUI's timestep ranges count it."""
     check_range("switch", switch, 0, 1)
-    boundary = shift * (1 - switch) / (1 + (shift - 1) * (1 - switch))
+    return shift * (1 - switch) / (1 + (shift - 1) * (1 - switch))
+
+
+def switched(early: Velocity, late: Velocity, boundary: float) -> Velocity:
+    """`early` while the noise level is above `boundary`, and then `late`."""
     return lambda latents, timestep, sigma: (early if sigma > boundary else late)(latents, timestep, sigma)

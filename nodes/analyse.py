@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..ivcot_core.conditions import sketch_conditions
 from ..ivcot_core.noise import latent_shape
+from ..ivcot_core.presets import preset_named
 from .sample import model_input, run_inputs, size_inputs, vae_input
 from .sockets import CATEGORY, Encoded, QsSocket, TraceSocket
 
@@ -48,7 +49,7 @@ class DecodePlan(io.ComfyNode):
 
         conditions = sketch_conditions(qs.queries, qs.encoder.negative(None))
         start = torch.zeros(latent_shape(qs.encoder.description, 1, width or None, height or None))
-        latents, _ = sample(model, qs.queries, *conditions, start, seed, steps, cfg)
+        latents, _ = sample(model, qs.queries, *conditions, start, seed, preset_named("standard", steps or None), cfg)
         return io.NodeOutput(vae.decode(latents))
 
 

@@ -7,6 +7,7 @@ import folder_paths
 from comfy_api.latest import io
 from server import PromptServer
 
+from ..ivcot_core.acceleration import ACCELERATIONS
 from ..ivcot_core.catalog import KNOWN_NAMES
 from ..ivcot_core.description import Description
 from .sockets import CATEGORY, EncoderSocket
@@ -60,7 +61,21 @@ class LoadIVCoT(io.ComfyNode):
                     tooltip="demo is a bundled miniature for trying the pack, and draws coloured shapes. The openuni "
                     "models draw anything, and download several gigabytes on first use. Your own files go in "
                     f"models/ivcot. {_NEEDS_TRAINING}",
-                )
+                ),
+                io.Boolean.Input(
+                    "fp8",
+                    default=False,
+                    optional=True,
+                    tooltip="Keeps the weights in 8 bits, in half the memory. Pictures change slightly.",
+                ),
+                io.Combo.Input(
+                    "acceleration",
+                    options=list(ACCELERATIONS),
+                    default="none",
+                    optional=True,
+                    tooltip="For the same picture sooner; neither has been tried on a GPU yet. cuda-graphs needs an "
+                    "NVIDIA card that holds the whole model. compile also needs Triton, and its first picture is slow.",
+                ),
             ],
             outputs=[
                 io.Model.Output("model", tooltip="The Sana denoiser, for IV-CoT Sana Sampler or any stock sampler."),
@@ -71,18 +86,17 @@ class LoadIVCoT(io.ComfyNode):
         )
 
     @classmethod
-    def fingerprint_inputs(cls, model: str | None = None) -> int:
+    def fingerprint_inputs(cls, model: str | None = None, **_: object) -> int:
         """A checkpoint that training has replaced is loaded afresh."""
         path = model and folder_paths.get_full_path(FOLDER, model)
         return Path(path).stat().st_mtime_ns if path else 0
 
     @classmethod
-    def execute(cls, model: str) -> io.NodeOutput:
+    def execute(cls, model: str, fp8: bool = False, acceleration: str = "none") -> io.NodeOutput:
         from .native import load_into_comfy
 
-        denoiser, encoder, vae = load_into_comfy(
-            _locate(model), [Path(p) for p in folder_paths.get_folder_paths(FOLDER)]
-        )
+        folders = [Path(folder) for folder in folder_paths.get_folder_paths(FOLDER)]
+        denoiser, encoder, vae = load_into_comfy(_locate(model), folders, fp8, acceleration)
         summary = _summary(encoder.description)
         logging.info("IV-CoT loaded %s: %s", model, summary)
         PromptServer.instance.send_progress_text(summary, cls.hidden.unique_id)

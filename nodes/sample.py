@@ -10,6 +10,7 @@ from ..ivcot_core import limits
 from ..ivcot_core.description import Description
 from ..ivcot_core.errors import IVCoTError
 from ..ivcot_core.noise import latent_shape
+from ..ivcot_core.presets import PRESETS, preset_named
 from .sockets import CATEGORY, Encoded, TraceSocket, branches, negative_input, query_inputs, seed_input
 
 Latent = dict[str, Any]
@@ -36,10 +37,11 @@ def run_inputs() -> list[io.Input]:
         seed_input("Chooses the start noise. Python and the command line draw the same picture from it."),
         io.Int.Input(
             "steps",
-            default=limits.DEFAULT_STEPS,
-            min=1,
+            default=0,
+            min=0,
             max=limits.MAX_STEPS,
-            tooltip="Fewer is faster; more gives cleaner detail.",
+            tooltip=f"0 is the usual number: {limits.DEFAULT_STEPS}, or fewer with the fast preset. "
+            "Fewer is faster; more gives cleaner detail.",
         ),
         io.Float.Input(
             "cfg",
@@ -79,6 +81,14 @@ class SanaSampler(io.ComfyNode):
                 negative_input(),
                 io.Latent.Input("latent", optional=True, tooltip="A picture to start from, through VAE Encode."),
                 io.Mask.Input("mask", optional=True, tooltip="Redraws the start latent only where the mask is white."),
+                io.Combo.Input(
+                    "preset",
+                    options=list(PRESETS),
+                    default="standard",
+                    optional=True,
+                    tooltip="standard is OpenUni's sampling. fast takes under half the time, for a similar picture: "
+                    f"{PRESETS['fast'].steps} steps, of which only the first are guided.",
+                ),
             ],
             outputs=[
                 io.Latent.Output("latent", tooltip="For VAE Decode."),
@@ -102,6 +112,7 @@ class SanaSampler(io.ComfyNode):
         negative: str = "",
         latent: Latent | None = None,
         mask: Tensor | None = None,
+        preset: str = "standard",
     ) -> io.NodeOutput:
         from .native.sampler import sample
 
@@ -113,7 +124,8 @@ class SanaSampler(io.ComfyNode):
             raise IVCoTError("A mask, or denoise below 1, needs a start latent. Connect one, or set denoise to 1.")
         else:
             start = torch.zeros(latent_shape(description, batch, width or None, height or None))
-        latents, trace = sample(model, *branches(qs, qm, negative), start, seed, steps, cfg, denoise, mask)
+        effort = preset_named(preset, steps or None)
+        latents, trace = sample(model, *branches(qs, qm, negative), start, seed, effort, cfg, denoise, mask)
         return io.NodeOutput({"samples": latents}, trace)
 
 

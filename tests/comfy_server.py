@@ -107,7 +107,7 @@ class Server:
 
 
 @contextmanager
-def comfyui(base):
+def comfyui(base, flags=("--cpu",)):
     """The pack is linked under a name that is no Python identifier, and `extra` is an extra models folder."""
     for folder in ("custom_nodes", "models/ivcot", "extra", "input"):
         (base / folder).mkdir(parents=True, exist_ok=True)
@@ -116,7 +116,7 @@ def comfyui(base):
     (base / "paths.yaml").write_text("mine:\n  ivcot: extra\n")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         server = Server(base, port := probe.getsockname()[1])
-    command = [sys.executable, "main.py", "--cpu", "--listen", "127.0.0.1", "--port", port, "--disable-api-nodes"]
+    command = [sys.executable, "main.py", *flags, "--listen", "127.0.0.1", "--port", port, "--disable-api-nodes"]
     command += ["--base-directory", base, "--database-url", "sqlite:///:memory:"]
     command += ["--extra-model-paths-config", base / "paths.yaml"]
     environment = os.environ | {"PYTHONPATH": "", "HF_HUB_OFFLINE": "1"}

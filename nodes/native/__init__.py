@@ -10,10 +10,13 @@ import comfy.utils
 import torch
 from comfy.model_patcher import ModelPatcher
 
+from ...ivcot_core.acceleration import accelerate
 from ...ivcot_core.encoder import Encoder
 from ...ivcot_core.loading import load_network
 from ...ivcot_core.network import Network
+from ...ivcot_core.placement import prepare_part
 from ...ivcot_core.sources import Store
+from .lora import accept_sana_loras
 from .model import native_model
 from .offloading import bring_loose_weights, make_offloadable
 from .vae import native_vae
@@ -36,18 +39,23 @@ def _load_cascade(patcher: ModelPatcher) -> None:
     bring_loose_weights(patcher.model, patcher.load_device)
 
 
-def _native_encoder(network: Network, dtype: torch.dtype) -> Encoder:
+def _native_encoder(network: Network, dtype: torch.dtype, fp8: bool) -> Encoder:
     devices = management.text_encoder_device(), management.text_encoder_offload_device()
     patcher = ModelPatcher(network.cascade, *devices)
     encoder = Encoder(network, before_pass=partial(_load_cascade, patcher))
-    make_offloadable(network.cascade.to(_precision(dtype, patcher.load_device)))
+    prepare_part(network.cascade, _precision(dtype, patcher.load_device), fp8)
+    make_offloadable(network.cascade)
     return encoder
 
 
-def load_into_comfy(model: str | Path, folders: Sequence[Path]) -> tuple[ModelPatcher, Encoder, comfy.sd.VAE]:
+def load_into_comfy(
+    model: str | Path, folders: Sequence[Path], fp8: bool = False, acceleration: str = "none"
+) -> tuple[ModelPatcher, Encoder, comfy.sd.VAE]:
     network = load_network(model, Store(folders, _report_download))
+    accelerate(network, acceleration)
+    accept_sana_loras()
     device, vae_device = management.get_torch_device(), management.vae_device()
     dtype = _precision(management.unet_dtype(device, supported_dtypes=[torch.bfloat16, torch.float32]), device)
     vae = native_vae(network, vae_device, _precision(management.vae_dtype(vae_device, [torch.bfloat16]), vae_device))
-    encoder = _native_encoder(network, dtype)
-    return native_model(network, vae, device, dtype), encoder, vae
+    encoder = _native_encoder(network, dtype, fp8)
+    return native_model(network, vae, device, dtype, fp8), encoder, vae

@@ -16,11 +16,12 @@ from comfy.patcher_extension import CallbacksMP
 from torch import Tensor, nn
 
 from ...ivcot_core.autoencoder import require_finite
-from ...ivcot_core.denoiser import Denoiser, KeysValues
+from ...ivcot_core.denoiser import Bound, Denoiser
 from ...ivcot_core.description import Description
 from ...ivcot_core.errors import IVCoTError
 from ...ivcot_core.flow import TIMESTEPS
 from ...ivcot_core.network import Network
+from ...ivcot_core.placement import prepare_part
 from ...ivcot_core.sampling import guided
 from ..sockets import CONDITION_KEY, ORIGIN_KEY
 from .latent_format import DCAELatents
@@ -39,7 +40,7 @@ class _HostedDenoiser(nn.Module):
         super().__init__()
         self.denoiser = denoiser
         self.dtype = dtype
-        self.precomputed: deque[tuple[Tensor, tuple[int, float], list[KeysValues]]] = deque(maxlen=6)
+        self.bound: deque[tuple[Tensor, tuple[int, float], Bound]] = deque(maxlen=6)
 
     def forward(
         self,
@@ -54,21 +55,21 @@ class _HostedDenoiser(nn.Module):
     ) -> Tensor:
         if TIMESTEP_KEY in transformer_options:
             timestep = torch.full_like(timestep, transformer_options[TIMESTEP_KEY])
-        velocity = self.denoiser(x, timestep, self._keys_values(context, weighting))
+        velocity = self._bound_to(context, weighting)(x, timestep)
         if contrast is None:
             return velocity
-        away = self.denoiser(x, timestep, self._keys_values(contrast, weighting))
+        away = self._bound_to(contrast, weighting)(x, timestep)
         return guided(velocity.float(), away.float(), structure_guidance)
 
-    def _keys_values(self, context: Tensor, weighting: tuple[int, float]) -> list[KeysValues]:
-        for known, known_weighting, keys_values in self.precomputed:
+    def _bound_to(self, context: Tensor, weighting: tuple[int, float]) -> Bound:
+        for known, known_weighting, bound in self.bound:
             if known_weighting == weighting and torch.equal(known, context):
-                return keys_values
+                return bound
         # A batch repeats each context, and the denoiser needs it only once for each run of equal ones.
         changes = [row for row in range(1, len(context)) if not torch.equal(context[row], context[row - 1])]
-        keys_values = self.denoiser.precompute(context[:: math.gcd(len(context), *changes)], *weighting)
-        self.precomputed.append((context, weighting, keys_values))
-        return keys_values
+        bound = self.denoiser.bind(context[:: math.gcd(len(context), *changes)], *weighting)
+        self.bound.append((context, weighting, bound))
+        return bound
 
 
 class _Config(comfy.supported_models_base.BASE):
@@ -129,11 +130,14 @@ def _prepare_run(patcher: ModelPatcher) -> None:
 
 def _forget_contexts(patcher: ModelPatcher, *_: object) -> None:
     """At the end of a run, and whenever hooks change the weights during one."""
-    patcher.model.diffusion_model.precomputed.clear()
+    patcher.model.diffusion_model.bound.clear()
 
 
-def native_model(network: Network, vae: comfy.sd.VAE, device: torch.device, dtype: torch.dtype) -> ModelPatcher:
-    make_offloadable(network.denoiser.to(dtype))
+def native_model(
+    network: Network, vae: comfy.sd.VAE, device: torch.device, dtype: torch.dtype, fp8: bool
+) -> ModelPatcher:
+    prepare_part(network.denoiser, dtype, fp8)
+    make_offloadable(network.denoiser)
     patcher = ModelPatcher(IVCoTSana(network, vae, dtype), device, management.unet_offload_device())
     patcher.add_callback(CallbacksMP.ON_PRE_RUN, _prepare_run)
     patcher.add_callback(CallbacksMP.ON_APPLY_HOOKS, _forget_contexts)

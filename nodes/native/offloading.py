@@ -3,30 +3,35 @@
 import comfy.model_management as management
 import torch
 from comfy.ops import disable_weight_init as ops
+from comfy.ops import manual_cast
 from torch import nn
 
+from ...ivcot_core.layers import Doubling, Pointwise, recast, replace_layers
+from ...ivcot_core.storage import Fp8Linear
 
-def _streaming_twin(layer: nn.Module) -> nn.Module | None:
-    """ComfyUI's version of the layer, which fetches its weights for each call while they are offloaded."""
-    if type(layer) is nn.Linear:
-        return ops.Linear(layer.in_features, layer.out_features, device="meta")
-    if type(layer) is nn.Embedding:
-        return ops.Embedding(layer.num_embeddings, layer.embedding_dim, device="meta")
-    if type(layer) is nn.Conv2d:
-        shape = layer.in_channels, layer.out_channels, layer.kernel_size
-        return ops.Conv2d(*shape, layer.stride, layer.padding, layer.dilation, layer.groups, device="meta")
-    return None
+
+class _Pointwise(ops.Conv2d, Pointwise):
+    pass
+
+
+class _Doubling(ops.Conv2d, Doubling):
+    pass
+
+
+# ComfyUI's version of each layer, which fetches its weights for each call while they are offloaded.
+_TWINS: dict[type[nn.Module], type[nn.Module]] = {
+    nn.Linear: ops.Linear,
+    nn.Embedding: ops.Embedding,
+    nn.Conv2d: ops.Conv2d,
+    Fp8Linear: manual_cast.Linear,
+    Pointwise: _Pointwise,
+    Doubling: _Doubling,
+}
 
 
 def make_offloadable(module: nn.Module) -> None:
     """Replace the layers that hold nearly all the weights with twins that share them."""
-    for name, layer in module.named_children():
-        if (twin := _streaming_twin(layer)) is None:
-            make_offloadable(layer)
-        else:
-            for kind in ("weight", "bias"):
-                setattr(twin, kind, getattr(layer, kind, None))
-            setattr(module, name, twin)
+    replace_layers(module, lambda layer: recast(layer, _TWINS[type(layer)]) if type(layer) in _TWINS else None)
 
 
 def bring_loose_weights(module: nn.Module, device: torch.device) -> None:

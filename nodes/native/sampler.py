@@ -21,6 +21,7 @@ from ...ivcot_core.conditions import Condition
 from ...ivcot_core.errors import IVCoTError
 from ...ivcot_core.limits import MAX_BATCH, check_range
 from ...ivcot_core.noise import start_noise
+from ...ivcot_core.presets import Preset
 from ...ivcot_core.queries import Queries
 from ...ivcot_core.sampling import Snapshot, Trajectory
 from ..sockets import as_conditioning
@@ -30,7 +31,8 @@ from .offloading import bring_loose_weights
 
 def _solve(
     trajectory: Trajectory,
-    denoise: Callable[..., Tensor],
+    guided_steps: int,
+    denoise: comfy.samplers.KSamplerX0Inpaint,
     start: Tensor,
     sigmas: Tensor,
     extra_args: dict[str, Any],
@@ -40,9 +42,11 @@ def _solve(
     steps = count()
 
     def velocity(latents: Tensor, timestep: Tensor, sigma: Tensor) -> Tensor:
+        if (step := next(steps)) == guided_steps:
+            denoise.inner_model.set_cfg(1.0)  # at which ComfyUI leaves out the negative branch
         extra_args["model_options"]["transformer_options"][TIMESTEP_KEY] = timestep.item()
         denoised = denoise(latents, latents.new_full((len(latents),), sigma.item()), **extra_args)
-        callback({"i": next(steps), "x": latents, "denoised": denoised})
+        callback({"i": step, "x": latents, "denoised": denoised})
         return (latents - denoised) / sigma
 
     with tqdm(total=len(sigmas) - 1, disable=disable) as bar:
@@ -76,7 +80,7 @@ def sample(
     negative: Condition,
     start: Tensor,
     seed: int,
-    steps: int,
+    preset: Preset,
     cfg: float,
     denoise: float = 1.0,
     mask: Tensor | None = None,
@@ -87,7 +91,7 @@ def sample(
     check_range("plans times batch", plans * len(start), 1, MAX_BATCH)
     if denoise == 0:
         return start.repeat(plans, 1, 1, 1), Trace(model, queries, positive, [])
-    trajectory = Trajectory(steps, model.get_model_object("model_sampling").shift, denoise=denoise)
+    trajectory = Trajectory(preset.steps, model.get_model_object("model_sampling").shift, denoise=denoise)
     sigmas = trajectory.sigmas.clone()
     if denoise == 1:
         # ComfyUI mixes noise and latent by this. OpenUni starts from pure noise, though its sigma is below one.
@@ -96,13 +100,13 @@ def sample(
         model,
         start_noise(start.shape, seed).repeat(plans, 1, 1, 1),
         cfg,
-        comfy.samplers.KSAMPLER(partial(_solve, trajectory)),
+        comfy.samplers.KSAMPLER(partial(_solve, trajectory, preset.guided_steps)),
         sigmas,
         as_conditioning(positive.rows(torch.arange(plans).repeat_interleave(len(start))), queries),
         as_conditioning(negative, queries),
         start.repeat(plans, 1, 1, 1),
         noise_mask=mask,
-        callback=latent_preview.prepare_callback(model, steps),
+        callback=latent_preview.prepare_callback(model, preset.steps),
         disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,
         seed=seed,
     )

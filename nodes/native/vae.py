@@ -9,12 +9,13 @@ import torch
 from comfy.model_patcher import ModelPatcher
 from torch import Tensor, nn
 
-from ...ivcot_core.autoencoder import Autoencoder
+from ...ivcot_core.autoencoder import TILE_PIXELS, Autoencoder
 from ...ivcot_core.network import Network
+from ...ivcot_core.placement import prepare_part
 from .offloading import bring_loose_weights, make_offloadable
 
-# Feature maps of the full picture size that are alive at once, float32 copies for normalisation included.
-_LIVE_FEATURE_MAPS = 12
+# What is alive at once, in maps as wide as the finest stage: for the tile at work, and for the stages that see it all.
+_TILE_MAPS, _PICTURE_MAPS = 8, 2
 
 
 class _HostedAutoencoder(nn.Module):
@@ -46,14 +47,19 @@ def _blank_vae() -> comfy.sd.VAE:
 
 def native_vae(network: Network, device: torch.device, dtype: torch.dtype) -> comfy.sd.VAE:
     ratio = network.description.compression
-    per_pixel = _LIVE_FEATURE_MAPS * network.description.vae.config["decoder_block_out_channels"][0]
-    make_offloadable(network.vae.to(dtype))
+    channels = network.description.vae.config["decoder_block_out_channels"][0]
+
+    def memory_for(pixels: int) -> int:
+        return (_TILE_MAPS * min(pixels, TILE_PIXELS**2) + _PICTURE_MAPS * pixels) * channels * dtype.itemsize
+
+    prepare_part(network.vae, dtype)
+    make_offloadable(network.vae)
     vae = _blank_vae()
     vae.first_stage_model = _HostedAutoencoder(network.vae)
     vae.patcher = ModelPatcher(vae.first_stage_model, device, management.vae_offload_device())
     vae.device, vae.output_device, vae.vae_dtype = device, management.intermediate_device(), dtype
     vae.latent_channels = network.description.latent_channels
     vae.downscale_ratio = vae.upscale_ratio = ratio
-    vae.memory_used_encode = lambda shape, dtype: per_pixel * math.prod(shape[2:]) * dtype.itemsize
-    vae.memory_used_decode = lambda shape, dtype: per_pixel * math.prod(shape[2:]) * ratio**2 * dtype.itemsize
+    vae.memory_used_encode = lambda shape, _: memory_for(math.prod(shape[2:]))
+    vae.memory_used_decode = lambda shape, _: memory_for(math.prod(shape[2:]) * ratio**2)
     return vae

@@ -10,8 +10,8 @@ torch = importlib.import_module("torch")
 native = importlib.import_module("pack.nodes.native")
 
 
-def outputs(device, share):
-    model, encoder, vae = native.load_into_comfy("demo", [Path()])
+def outputs(device, share, fp8):
+    model, encoder, vae = native.load_into_comfy("demo", [Path()], fp8)
     cascade = encoder._before_pass.args[0]
     for patcher in (model, cascade, vae.patcher):
         patcher.load_device = device
@@ -28,7 +28,20 @@ def outputs(device, share):
     return vae.first_stage_model.autoencoder.decoder(velocity)
 
 
+def small_card(_, inputs):
+    if max(inputs[0].shape[2:]) > 80:
+        raise torch.OutOfMemoryError
+
+
 with torch.inference_mode():
-    assert torch.equal(outputs(torch.device("cpu"), 0.2), outputs(torch.device("cpu"), 0))
-    # The meta device stands for the card: any weight left behind makes an operation fail.
-    assert outputs(torch.device("meta"), 0.2).shape == (1, 3, 64, 64)
+    for fp8 in (False, True):
+        whole = outputs(torch.device("cpu"), 0, fp8)
+        assert whole.dtype == torch.float32  # although float16 was asked for, in which Sana draws black
+        assert torch.equal(outputs(torch.device("cpu"), 0.2, fp8), whole)
+        # The meta device stands for the card: any weight left behind makes an operation fail.
+        assert outputs(torch.device("meta"), 0.2, fp8).shape == (1, 3, 64, 64)
+
+    vae, latents = native.load_into_comfy("demo", [Path()])[2], torch.randn(1, 8, 24, 32)
+    whole = vae.decode(latents)
+    vae.first_stage_model.autoencoder.decoder.conv_out.register_forward_pre_hook(small_card)
+    torch.testing.assert_close(vae.decode(latents), whole, atol=1e-4, rtol=0)

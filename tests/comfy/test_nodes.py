@@ -1,15 +1,12 @@
 """The nodes' options and failures in a real ComfyUI."""
 
 import io
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from comfy_server import ROOT, assert_same, node, workflow
+from comfy_server import assert_same, node, workflow
 from PIL import Image
 from safetensors.torch import save_file
 
@@ -185,9 +182,3 @@ def test_non_finite_latents_are_an_error_in_both_samplers(server, name):
 def test_the_log_has_no_false_warning(server):
     assert server.run(text_to_image()).pictures
     assert "No VAE weights" not in (server.base / "log.txt").read_text()
-
-
-def test_partial_loading(comfyui_path, tmp_path):
-    (tmp_path / "pack").symlink_to(ROOT)
-    command = [sys.executable, Path(__file__).with_name("partial_loading.py"), "--cpu"]
-    subprocess.run(command, cwd=comfyui_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True)

@@ -5,7 +5,8 @@ import json
 import pytest
 import torch
 
-from benchmarks.full_size import describe_release, empty_network
+from benchmarks.full_size import describe_release
+from benchmarks.random_model import describe_largest, empty_network
 from ivcot_core.catalog import DC_AE, OPENUNI_REPOSITORY, PUBLISHED, RELEASES
 from ivcot_core.flow import denoising_loss
 from ivcot_core.sampling import Trajectory
@@ -92,6 +93,14 @@ def test_full_size_models_have_the_manifests_keys_and_shapes(reference, name):
     prefix = "language_model.model."
     assert shapes(cascade.language_model, prefix) == {k: shape for k, shape in mllm.items() if k.startswith(prefix)}
     assert sum(w.numel() for w in network.vae.parameters()) == manifest["parameters"]["vae"]
+
+
+def test_the_benchmarks_model_has_the_largest_releases_shapes(reference):
+    ours, real = (
+        {name: weight.shape for name, weight in empty_network(description).state_dict().items()}
+        for description in (describe_largest(), describe_release("openuni-l-1024", reference / "real-configs"))
+    )
+    assert ours == real | {"cascade.structural_inputs": real["cascade.semantic_inputs"]}
 
 
 def test_the_catalog_agrees_with_the_recorded_downloads(reference):

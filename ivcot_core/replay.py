@@ -1,0 +1,58 @@
+"""Recording a step's kernels once, and launching them all with one call from then on."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class _Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    inputs: list[Tensor]
+    output: Tensor
+
+
+@cache
+def _recording_stream(device: torch.device) -> torch.cuda.Stream:
+    """The default stream cannot record. There is only one other, as cuBLAS keeps a workspace for each."""
+    return torch.cuda.Stream(device)
+
+
+class Replayed:
+    """`function` of CUDA tensors through a CUDA graph for each shape. What else it reads must stay where it is."""
+
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        self._function = function
+        self._recordings: dict[tuple[torch.Size, ...], _Recording] = {}
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        shapes = tuple(tensor.shape for tensor in inputs)
+        with torch.cuda.device(inputs[0].device):
+            if shapes not in self._recordings:
+                result, self._recordings[shapes] = self._record([tensor.clone() for tensor in inputs])
+                return result
+            recording = self._recordings[shapes]
+            for slot, tensor in zip(recording.inputs, inputs, strict=True):
+                slot.copy_(tensor)
+            recording.graph.replay()
+            return recording.output.clone()
+
+    def _record(self, inputs: list[Tensor]) -> tuple[Tensor, _Recording]:
+        """Kernels must have run once before they are recorded, and that run gives the first result.
+
+        `torch.cuda.graph` would also empty the allocator's cache, at a cost to every picture.
+        """
+        main, side, graph = torch.cuda.current_stream(), _recording_stream(inputs[0].device), torch.cuda.CUDAGraph()
+        side.wait_stream(main)
+        with torch.cuda.stream(side):
+            result = self._function(*inputs)
+            graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                output = self._function(*inputs)
+            finally:
+                graph.capture_end()
+        main.wait_stream(side)
+        result.record_stream(main)
+        return result, _Recording(graph, inputs, output)

@@ -1,0 +1,76 @@
+"""Lets the stock LoRA loaders read Sana LoRAs as diffusers and PEFT save them.
+
+ComfyUI knows such names only for its own model classes, and has no way to register more. So its loading function is
+wrapped, and LoRAs for any other model pass through untouched.
+"""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+import comfy.sd
+import torch
+from torch import nn
+
+from ...ivcot_core.errors import IVCoTError
+from ...ivcot_core.weights import Weights
+from .model import IVCoTSana
+
+_OURS = "diffusion_model.denoiser.transformer."
+_NAME = re.compile(
+    r"(?:diffusion_model\.|denoiser\.|base_model\.model\.|transformer\.)*(?P<layer>.+?)"
+    r"(?P<part>\.(?:(?P<down>lora_A|lora[._]down)|(?P<up>lora_B|lora[._]up))(?:\.default)?\.weight|\.alpha)"
+)
+
+
+def _alpha(layer: str, rank: int, metadata: dict[str, str]) -> float:
+    """diffusers keeps PEFT's settings in the file's header. Without them it scales by one, and so do we."""
+    stored = json.loads(metadata.get("lora_adapter_metadata", "{}"))
+    settings = {name.removeprefix("transformer."): value for name, value in stored.items()}
+    particular = [
+        alpha for name, alpha in (settings.get("alpha_pattern") or {}).items() if f".{layer}".endswith(f".{name}")
+    ]
+    alpha = particular[0] if particular else settings.get("lora_alpha", rank)
+    return alpha * math.sqrt(rank) if settings.get("use_rslora") else alpha
+
+
+def _renamed(lora: Weights, sana: nn.Module, metadata: dict[str, str]) -> Weights:
+    """ComfyUI only logs a LoRA that does not fit, and draws without it."""
+    weights, renamed = sana.state_dict(), {}
+    for name, tensor in lora.items():
+        if "lora_magnitude_vector" in name:
+            raise IVCoTError("This is a DoRA in PEFT's naming, which ComfyUI cannot apply. Use a plain LoRA.")
+        match = _NAME.fullmatch(name)
+        if not match or (weight := weights.get(f"{match['layer']}.weight")) is None:
+            renamed[name] = tensor
+            continue
+        if (match["down"] and tensor.shape[1:] != weight.shape[1:]) or (match["up"] and len(tensor) != len(weight)):
+            raise IVCoTError(
+                f"This LoRA is for another size of Sana: its {name} is {list(tensor.shape)}, and the layer is "
+                f"{list(weight.shape)}. openuni-b-512 has Sana 600M, and the openuni-l models Sana 1.6B."
+            )
+        renamed[_OURS + match["layer"] + match["part"]] = tensor
+        if match["down"]:
+            alpha = torch.tensor(float(_alpha(match["layer"], len(tensor), metadata)))
+            renamed.setdefault(f"{_OURS}{match['layer']}.alpha", alpha)
+    if not any(name.startswith((_OURS, "lora_unet_denoiser_")) for name in renamed):
+        raise IVCoTError("No layer of this LoRA is one of Sana's. Use a Sana LoRA in diffusers' or PEFT's naming.")
+    return renamed
+
+
+def _for_sana_too(load: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(load)
+    def load_lora(model: Any, clip: Any, lora: Weights, *arguments: Any, **named: Any) -> Any:
+        if model is not None and isinstance(model.model, IVCoTSana):
+            lora = _renamed(lora, model.model.diffusion_model.denoiser.transformer, named.get("lora_metadata") or {})
+        return load(model, clip, lora, *arguments, **named)
+
+    return load_lora
+
+
+@cache
+def accept_sana_loras() -> None:
+    comfy.sd.load_lora_for_models = _for_sana_too(comfy.sd.load_lora_for_models)
