@@ -40,6 +40,21 @@ KNOWN_NAMES = (DEMO, *RELEASES)
 
 
 @dataclass(frozen=True)
+class ReasonerRelease:
+    hub_id: str
+    gigabytes: int  # to download, rounded up
+
+
+DEMO_REASONER_FOLDER = Path(__file__).with_name("reasoning") / "demo"
+MAGVITV2 = "showlab/magvitv2"
+REASONERS = {
+    "mmada-8b-mixcot": ReasonerRelease("Gen-Verse/MMaDA-8B-MixCoT", 17),
+    "lavida-llada-reason": ReasonerRelease("hbXNov/lavida-llada-reason", 17),
+}
+REASONER_NAMES = (DEMO, *REASONERS)
+
+
+@dataclass(frozen=True)
 class Published:
     """The revision of a frozen part that we download, with the size and SHA-256 of its weights file."""
 

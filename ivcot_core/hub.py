@@ -37,6 +37,10 @@ class _ReportingFile(io.BufferedWriter):
         return written
 
 
+def size(hub_id: str, name: str, revision: str | None, repo_type: str) -> int:
+    return get_hf_file_metadata(hf_hub_url(hub_id, name, revision=revision, repo_type=repo_type)).size or 0
+
+
 def download(hub_id: str, name: str, revision: str | None, target: Path, progress: Progress, repo_type: str) -> None:
     """Fetch file `name` of a repository to `target`, calling `progress` with bytes done and bytes in all."""
     url = hf_hub_url(hub_id, name, revision=revision, repo_type=repo_type)

@@ -10,6 +10,10 @@ MAX_CFG = 100.0
 MIN_STRUCTURE_WEIGHT, MAX_STRUCTURE_WEIGHT = 0.01, 100.0
 MAX_STRUCTURE_GUIDANCE = 20.0
 MAX_SEED = 2**64 - 1
+MAX_LAYERS, MAX_STAGES = 256, 16  # that a config may claim for one part of a model
+MAX_QUESTION_CHARACTERS = 100_000  # a question must also fit the context of the model that is asked
+MAX_REPLY_TOKENS = 2048
+MAX_VISUAL_GUIDANCE = 20.0
 
 DEFAULT_STEPS = 20
 DEFAULT_CFG = 4.5

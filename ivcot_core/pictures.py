@@ -12,9 +12,9 @@ from torch import Tensor
 from .errors import IVCoTError
 
 
-def decode_picture(content: bytes) -> Image.Image:
-    """Upright, with eight bits to a channel. The format is told from the content, not the file's name."""
-    picture = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+def as_viewed(stored: Image.Image) -> Image.Image:
+    """Upright, with eight bits to a channel."""
+    picture = ImageOps.exif_transpose(stored)
     if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
         return Image.fromarray((np.asarray(picture) / 257).round().clip(0, 255).astype(np.uint8))
     if picture.mode == "F":
@@ -25,6 +25,11 @@ def decode_picture(content: bytes) -> Image.Image:
             or picture
         )
     return picture
+
+
+def decode_picture(content: bytes) -> Image.Image:
+    """The format is told from the content, not the file's name."""
+    return as_viewed(Image.open(io.BytesIO(content)))
 
 
 def on_white(picture: Image.Image) -> Image.Image:

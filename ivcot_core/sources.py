@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +46,10 @@ class Source:
     def file(self, name: str) -> Path:
         return self.find(name) or self.fetch(name)
 
+    def files(self, names: Sequence[str]) -> list[Path]:
+        """Large files that belong together."""
+        return [self.file(name) for name in names]
+
     def config(self, name: str) -> Config:
         path = self.file(name)
         try:
@@ -57,14 +62,14 @@ class Source:
         index = f"{name}.index.json"
         if not self.find(index):
             try:
-                return [self.file(name)]
+                return self.files([name])
             except MissingFileError as missing:
                 try:
                     self.file(index)
                 except MissingFileError:
                     raise missing from None
         shards = sorted(set(self.config(index)["weight_map"].values()))
-        return [self.file(Path(name).with_name(shard).as_posix()) for shard in shards]
+        return self.files([Path(name).with_name(shard).as_posix() for shard in shards])
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,7 @@ class Store:
 
     folders: Sequence[Path]
     progress: hub.Progress = lambda done, total: None
+    announce: Callable[[str], object] | None = None  # is told the size of weights before they are downloaded
 
     @classmethod
     def at(cls, folder: Location | None) -> "Store":
@@ -108,10 +114,28 @@ class Repository(Source):
             candidates.append(Path(cached))
         return next((path for path in candidates if path.is_file()), None)
 
+    def files(self, names: Sequence[str]) -> list[Path]:
+        if self._store.announce and (missing := [name for name in names if not self.find(name)]):
+            size = sum(map(self._size, missing))
+            amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+            self._store.announce(f"Downloading {amount} of {self.hub_id} to {self.folder}.")
+        return super().files(names)
+
     def fetch(self, name: str) -> Path:
+        with self._reaching(name) as target:
+            hub.download(self.hub_id, name, self.revision, target, self._store.progress, self._repo_type)
+        return target
+
+    def _size(self, name: str) -> int:
+        with self._reaching(name):
+            return hub.size(self.hub_id, name, self.revision, self._repo_type)
+
+    @contextmanager
+    def _reaching(self, name: str) -> Iterator[Path]:
+        """Gives the file's place on this computer, and explains what goes wrong on the hub."""
         target = self.folder / name
         try:
-            hub.download(self.hub_id, name, self.revision, target, self._store.progress, self._repo_type)
+            yield target
         except EntryNotFoundError as error:
             raise MissingFileError(f"The hub repository {self.hub_id} has no {name}.") from error
         except HfHubHTTPError as error:
@@ -124,4 +148,3 @@ class Repository(Source):
                 f"Could not download {name} of {self.hub_id}: {error}. Check the connection and free disk space and "
                 f"try again, which continues the download; or put the file at {target} yourself."
             ) from error
-        return target

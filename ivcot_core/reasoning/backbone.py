@@ -1,0 +1,90 @@
+"""LLaDA, the language model inside both reasoners: a Llama whose attention looks both ways."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, LlamaConfig, LlamaModel
+
+from ..description import Config
+from ..errors import IVCoTError
+
+# By layer, a prompt's keys and values, each [batch, heads, tokens, head width].
+Prefix = dict[int, tuple[Tensor, Tensor]]
+
+# Options of LLaDA's that no weight would betray, at the values that make it a Llama.
+_AS_LLAMA = {
+    "activation_type": "silu",
+    "alibi": False,
+    "input_emb_norm": False,
+    "layer_norm_type": "rms",
+    "rope": True,
+    "scale_logits": False,
+}
+
+
+def _attend_both_ways(
+    layer: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    prefix: Prefix | None = None,
+    visible: Tensor | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """The first pass with a `prefix` fills it. Later ones attend to it and, unlike a Cache's, leave it as it is."""
+    if prefix is not None and layer.layer_idx in prefix:
+        keys, values = prefix[layer.layer_idx]
+        key, value = torch.cat([keys, key], dim=2), torch.cat([values, value], dim=2)
+    elif prefix is not None:
+        prefix[layer.layer_idx] = key, value
+    grouped = key.shape[1] != query.shape[1]
+    return scaled_dot_product_attention(query, key, value, visible, enable_gqa=grouped).transpose(1, 2), None
+
+
+# transformers builds no causal mask for an attention that is not one of its own.
+_ATTENTION = "ivcot_both_ways"
+AttentionInterface.register(_ATTENTION, _attend_both_ways)
+
+
+def _llama_config(config: Config) -> LlamaConfig:
+    for name, value in _AS_LLAMA.items():
+        if config.get(name, value) != value:
+            raise IVCoTError(f"The model's config sets {name} to {config[name]!r}, and only {value!r} is supported.")
+    return LlamaConfig(
+        vocab_size=config.get("embedding_size") or config["vocab_size"],
+        hidden_size=config["d_model"],
+        intermediate_size=config["mlp_hidden_size"],
+        num_hidden_layers=config["n_layers"],
+        num_attention_heads=config["n_heads"],
+        num_key_value_heads=config.get("n_kv_heads"),
+        max_position_embeddings=config["max_sequence_length"],
+        rms_norm_eps=config["rms_norm_eps"],
+        rope_theta=config["rope_theta"],
+        attn_implementation=_ATTENTION,
+    )
+
+
+class Backbone(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.llama = LlamaModel(llama := _llama_config(config))
+        self.head = nn.Linear(llama.hidden_size, llama.vocab_size, bias=False)
+        self.context: int = llama.max_position_embeddings
+
+    @property
+    def device(self) -> torch.device:
+        """Where it computes. In a partial load, the matrices may wait elsewhere."""
+        return self.llama.norm.weight.device
+
+    def embed(self, ids: Tensor | list[int]) -> Tensor:
+        return self.llama.embed_tokens(torch.as_tensor(ids, dtype=torch.long, device=self.device))
+
+    def forward(
+        self, embeds: Tensor, positions: Tensor, prefix: Prefix | None = None, visible: Tensor | None = None
+    ) -> Tensor:
+        """The head's inputs, [batch, tokens, width]. `visible` says which keys each query sees; by default, all."""
+        inputs = {"inputs_embeds": embeds, "position_ids": positions, "prefix": prefix, "visible": visible}
+        return self.llama(**inputs, use_cache=False).last_hidden_state

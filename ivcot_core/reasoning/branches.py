@@ -1,0 +1,38 @@
+"""A prompt with its picture and without, and the model's predictions for a reply to it."""
+
+import torch
+from torch import Tensor
+
+from .backbone import Prefix
+from .network import Network
+
+
+def embed_prompt(network: Network, before: list[int], picture: Tensor, after: list[int], blind: bool) -> Tensor:
+    """[branches, tokens, width]. With `blind`, a second branch has masks in the picture's positions."""
+    embed = network.backbone.embed
+    seeing = torch.cat([embed(before), picture, embed(after)])
+    if not blind:
+        return seeing[None]
+    both = torch.stack([seeing, seeing])
+    both[1, len(before) : len(before) + len(picture) + network.blinded_words] = embed([network.chat.mask])
+    return both
+
+
+class Branches:
+    """A `Predict`. The branches run as one batch, so that each weight is read, or fetched, once for both."""
+
+    def __init__(self, network: Network, prompt: Tensor, prefix_cache: bool) -> None:
+        self._network, self._uncached, self._cached = network, prompt, 0
+        self._prefix: Prefix | None = {} if prefix_cache else None
+        if prefix_cache:
+            self._states(prompt)
+            self._uncached, self._cached = prompt[:, :0], prompt.shape[1]
+
+    def __call__(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        reply = self._network.backbone.embed(tokens).expand(len(self._uncached), -1, -1)
+        states = self._states(torch.cat([self._uncached, reply], dim=1))
+        return self._network.logits(states[:, self._uncached.shape[1] + positions])
+
+    def _states(self, embeds: Tensor) -> Tensor:
+        positions = self._cached + torch.arange(embeds.shape[1], device=embeds.device)
+        return self._network.backbone(embeds, positions[None], self._prefix)

@@ -1,0 +1,57 @@
+"""From what a user calls a reasoner to its network, with the weights still in their stored precision."""
+
+from pathlib import Path
+
+from accelerate import init_empty_weights
+
+from ..catalog import DEMO, DEMO_REASONER_FOLDER, MAGVITV2, REASONER_NAMES, REASONERS
+from ..errors import IVCoTError
+from ..sources import Location, Repository, Source, Store, is_hub_id
+from ..weights import Weights, assign, prefixed, read_safetensors, read_shards
+from . import layout
+from .chat import Chat
+from .network import Network
+
+
+def _open(model: Location, store: Store) -> Source:
+    if model == DEMO:
+        return Source(DEMO_REASONER_FOLDER)
+    if isinstance(model, str) and model in REASONERS:
+        return Repository(store, REASONERS[model].hub_id)
+    if Path(model).is_dir() or (isinstance(model, str) and is_hub_id(model)):
+        return store.open(model)
+    raise IVCoTError(f"There is no reasoner {model}. Give a folder, a hub id or one of {', '.join(REASONER_NAMES)}.")
+
+
+def _image_tokenizer(given: Location | None, model: Source, store: Store) -> Weights:
+    """MAGVITv2's encoder: the one given, one in or beside the model's folder, or the published one."""
+    near = [Source(folder / "magvitv2") for folder in (model.folder, model.folder.absolute().parent)]
+    found = next((source for source in near if source.find(layout.MAGVIT_FILE)), Repository(store, MAGVITV2))
+    (file,) = (found if given is None else store.open(given)).files([layout.MAGVIT_FILE])
+    return prefixed(layout.MAGVIT_PREFIX, read_safetensors(file, layout.MAGVIT_PREFIX)[0])
+
+
+def load_reasoner(model: Location, image_tokenizer: Location | None, store: Store) -> Network:
+    """`model` is a known name, a folder or a hub id. Only MMaDA has an `image_tokenizer`."""
+    source = _open(model, store)
+    config = source.config(layout.CONFIG_FILE)
+    if "mask_token_id" not in config or "d_model" not in config:
+        raise IVCoTError(f"{model} is neither MMaDA nor LaViDa: its {layout.CONFIG_FILE} is not LLaDA's.")
+    tokenizer = source.file(layout.TOKENIZER_FILE).read_bytes()
+    weights = read_shards(source.weight_files(layout.WEIGHTS_FILE))
+    if not layout.has_tower(weights):
+        weights |= _image_tokenizer(image_tokenizer, source, store)
+    try:
+        chat = Chat(tokenizer, config)
+        with init_empty_weights(include_buffers=False):
+            network = layout.network_for(weights, config, chat)
+    except IVCoTError:
+        raise
+    except Exception as error:  # three libraries read these files, each with exceptions of its own
+        raise IVCoTError(
+            f"The config, tokenizer or weights of {model} are damaged or incomplete "
+            f"({type(error).__name__}: {error}). Download them again."
+        ) from error
+    ours = {layout.published_name(name): name for name in network.state_dict()}
+    assign(network, {ours.get(name, name): weight for name, weight in weights.items()}, str(model))
+    return network.requires_grad_(False).eval()

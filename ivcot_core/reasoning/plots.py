@@ -1,0 +1,48 @@
+"""Curves and bars over the steps of decoding."""
+
+from collections.abc import Sequence
+
+from PIL import ImageDraw
+
+Colour = tuple[int, int, int]
+_LEFT, _TITLE, _BELOW = 40, 28, 24
+
+
+def write(draw: ImageDraw.ImageDraw, x: float, y: float, text: str, anchor: str = "lm", fill: str = "black") -> None:
+    draw.text((x, y), text, fill=fill, font_size=13, anchor=anchor)
+
+
+class Plot:
+    """Axes in `box` (left, top, right, bottom), from step 1 to `steps` and from 0 to `highest`. `draw` blends RGBA."""
+
+    def __init__(self, draw: ImageDraw.ImageDraw, box: Sequence[int], title: str, steps: int, highest: float) -> None:
+        self._draw, self._steps, self._highest = draw, steps, highest
+        self._left, self._top, self._right, self._bottom = box[0] + _LEFT, box[1] + _TITLE, box[2], box[3] - _BELOW
+        write(draw, box[0], box[1] + _TITLE / 3, title)
+        for value in (0, highest / 2, highest):
+            draw.line([self._at(-0.5, value), self._at(steps - 0.5, value)], "lightgrey")
+            write(draw, self._left - 6, self._at(0, value)[1], f"{value:.2f}", "rm")
+        for step in {0, *(max(steps * quarter // 4 - 1, 0) for quarter in (1, 2, 3, 4))}:
+            write(draw, self._at(step, 0)[0], self._bottom + _BELOW / 2, str(step + 1) if step else "step 1", "mm")
+
+    def _at(self, step: float, value: float) -> tuple[float, float]:
+        x = self._left + (step + 0.5) / self._steps * (self._right - self._left)
+        return x, self._bottom - min(max(value / self._highest, 0), 1) * (self._bottom - self._top)
+
+    def curve(self, values: Sequence[float], colour: Colour, margins: Sequence[float] = ()) -> None:
+        """With a band of plus and minus `margins`."""
+        if len(margins) > 1:
+            upper, lower = ([self._at(i, values[i] + sign * m) for i, m in enumerate(margins)] for sign in (1, -1))
+            self._draw.polygon(upper + lower[::-1], (*colour, 60))
+        points = [self._at(step, value) for step, value in enumerate(values)]
+        self._draw.line(points, colour, width=2)
+        for x, y in points:
+            self._draw.ellipse((x - 2, y - 2, x + 2, y + 2), colour)
+
+    def bars(self, values: Sequence[float], colour: Colour, margins: Sequence[float]) -> None:
+        for step, (value, margin) in enumerate(zip(values, margins, strict=True)):
+            self._draw.rectangle([self._at(step - 0.4, value), self._at(step + 0.4, 0)], (*colour, 130))
+            self._draw.line([self._at(step, value - margin), self._at(step, value + margin)], colour)
+
+    def mark(self, step: int, colour: Colour) -> None:
+        self._draw.line([self._at(step, 0), self._at(step, self._highest)], colour, width=2)

@@ -1,0 +1,149 @@
+"""The reasoner's front door."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ..catalog import REASONERS
+from ..devices import default_device, default_dtype, usable_device
+from ..errors import IVCoTError
+from ..hub import Progress
+from ..limits import MAX_QUESTION_CHARACTERS
+from ..pictures import as_viewed, on_white, read_picture
+from ..sources import Location, Store
+from .branches import Branches, embed_prompt
+from .decoding import decode
+from .equations import probabilities
+from .loading import load_reasoner
+from .network import Network
+from .reply import Reply
+from .settings import Settings
+
+MATCH_QUESTION = "Does the picture show {prompt}? Answer yes or no."
+VERDICT_LENGTH = 2  # the word, and the end of the turn
+
+
+class Seen(NamedTuple):
+    """A picture as one reasoner's embeddings, [tokens, width]."""
+
+    embeds: Tensor
+
+
+Picture = Image.Image | Location | Seen
+
+
+def _silent(done: int, total: int) -> None:
+    pass
+
+
+def _as_rgb(image: Image.Image | Location) -> Image.Image:
+    if not isinstance(image, Image.Image):
+        return on_white(read_picture(Path(image)))
+    if 0 in image.size:
+        raise IVCoTError(f"The picture is empty: {image.width} x {image.height} pixels.")
+    try:
+        return on_white(as_viewed(image))
+    except OSError as error:  # Pillow reads a file only now
+        raise IVCoTError(f"The picture is damaged ({error}). Save it again as a PNG.") from error
+
+
+class Reasoner:
+    def __init__(self, network: Network) -> None:
+        self.network = network
+
+    @classmethod
+    def load(
+        cls,
+        model: Location,
+        *,
+        image_tokenizer: Location | None = None,
+        device: str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+        fp8: bool = False,
+        models_dir: Location | None = None,
+    ) -> "Reasoner":
+        """Load a known name, a folder or a hub id. `image_tokenizer` is MMaDA's MAGVITv2, found or fetched if None."""
+        place = default_device() if device is None else usable_device(device)
+        store = replace(Store.at(models_dir), announce=lambda notice: print(notice, file=sys.stderr))
+        network = load_reasoner(model, image_tokenizer, store)
+        network.store_as(dtype or default_dtype(place), fp8, place)
+        return cls(network)
+
+    @torch.no_grad()
+    def look(self, image: Picture) -> Seen:
+        """Encode a picture, or the file of one, for several questions."""
+        return image if isinstance(image, Seen) else Seen(self.network.look(_as_rgb(image)))
+
+    @torch.no_grad()
+    def ask(
+        self,
+        image: Picture,
+        question: str,
+        *,
+        think: bool = False,
+        system: str | None = None,
+        progress: Progress = _silent,
+        **options: Any,
+    ) -> Reply:
+        """`think` adds the model's own request for reasoning; `system` replaces its system message.
+
+        `Settings` lists the options.
+        """
+        habits = self.network.habits
+        settings = Settings(**options)
+        settings = replace(settings, schedule=settings.schedule or habits.schedule)
+        if not question.strip():
+            raise IVCoTError("The question is empty. Write what you want to know about the picture.")
+        question = habits.think.replace("{question}", question.strip()) if think else question
+        prompt = self._prompt(image, question, system, settings.length, blind=bool(settings.guidance or settings.pdm))
+        cached = habits.prefix_cache if settings.prefix_cache is None else settings.prefix_cache
+        decoded = decode(Branches(self.network, prompt, cached), self.network.chat.mask, settings, progress)
+        return Reply(*decoded, self.network.chat.pieces(decoded.tokens))
+
+    @torch.no_grad()
+    def match(self, images: Sequence[Picture], prompt: str, progress: Progress = _silent) -> list[float]:
+        """For each picture, the probability of yes rather than no when asked whether it shows `prompt`."""
+        if not prompt.strip():
+            raise IVCoTError("The prompt is empty. Write what the pictures should show.")
+        network, question = self.network, MATCH_QUESTION.format(prompt=prompt.strip().rstrip("."))
+        masks, chances = torch.full([VERDICT_LENGTH], network.chat.mask), []
+        words = [sorted({network.chat.spell(form)[0] for form in (word, word.title())}) for word in ("yes", "no")]
+        for done, image in enumerate(images, start=1):
+            embeds = self._prompt(image, question, None, VERDICT_LENGTH, blind=False)
+            logits = Branches(network, embeds, network.habits.prefix_cache)(masks, torch.tensor([0]))[0, 0]
+            chances.append(probabilities(torch.stack([logits[ids].logsumexp(dim=0) for ids in words]))[0].item())
+            progress(done, len(images))
+        return chances
+
+    def _prompt(self, image: Picture, question: str, system: str | None, length: int, blind: bool) -> Tensor:
+        system = self.network.habits.system if system is None else system
+        if (size := len(question) + len(system)) > MAX_QUESTION_CHARACTERS:
+            raise IVCoTError(f"The question has {size:,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}.")
+        before, after = self.network.frame(self._understood(question.strip()), system)
+        self._require_room(question=len(before) + len(after), reply=length)  # before the picture costs anything
+        picture = self.look(image).embeds
+        self._require_room(question=len(before) + len(after), picture=len(picture), reply=length)
+        return embed_prompt(self.network, before, picture, after, blind)
+
+    def _understood(self, question: str) -> str:
+        vocabulary = self.network.habits.vocabulary
+        if vocabulary and not vocabulary.knows(question):
+            raise IVCoTError(
+                f"This reasoner is a miniature for trying the pack, and cannot read {question[:100]!r}. "
+                f"{vocabulary.summary} For anything else choose {' or '.join(REASONERS)}."
+            )
+        return vocabulary.read(question) if vocabulary else question
+
+    def _require_room(self, **tokens: int) -> None:
+        if sum(tokens.values()) > (context := self.network.backbone.context):
+            parts = ", ".join(f"{count:,} for the {part}" for part, count in tokens.items())
+            raise IVCoTError(
+                f"The model reads at most {context:,} tokens, and this needs {parts}. "
+                "Shorten the question or lower length."
+            )

@@ -1,0 +1,85 @@
+"""A reply, and where in it the answer stands."""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from itertools import accumulate
+from statistics import fmean
+
+# How replies introduce their answers, most explicit first. The group is the answer.
+_MARKERS = [
+    re.compile(pattern, re.IGNORECASE | re.DOTALL)
+    for pattern in (
+        r"(?:answer\W*)?\\boxed\{\s*(?:\\text\w*\{)?((?:[^{}]|\{[^{}]*\})+)\}",
+        r"<answer>\s*([^<]*[^<\s])",
+        r"\banswer\**(?:\s*:|\s+is\b:?)[\s*]*(?=([^\s*][^\n]*))",
+        r"</think>\s*(?=(\S.*))",
+    )
+]
+
+
+def _last_marker(text: str) -> re.Match[str] | None:
+    """What a model thinks aloud is not its answer."""
+    start = thought.start() if (thought := re.search(r"</think>\s*\S", text)) else 0
+    return next((found[-1] for marker in _MARKERS if (found := list(marker.finditer(text, start)))), None)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Each list has one entry for each position."""
+
+    tokens: list[int]
+    commit_steps: list[int]  # counted from 0
+    pdm: list[float] | None  # at the step that committed the position, if it was measured
+    pieces: list[str]  # what each token adds to the text
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces).strip()
+
+    @property
+    def steps(self) -> int:
+        return max(self.commit_steps) + 1
+
+    @property
+    def answer(self) -> str:
+        """What the reply marks as its answer or, if it marks nothing, all of it."""
+        marker = _last_marker(self.text)
+        return marker[1].strip().rstrip("*.") if marker else self.text
+
+    @property
+    def reasoning(self) -> str:
+        """What comes before the answer. A sentence that runs into the answer is kept whole."""
+        if not (marker := _last_marker(self.text)):
+            return ""
+        before = self.text[: marker.start()].rstrip(" *$")
+        runs_on = re.search(r"[\w,]\Z", before) and not marker[0].startswith("<")
+        return re.sub(r"</?think>", "", self.text if runs_on else before).strip()
+
+    @property
+    def answer_start(self) -> int:
+        """The place of `answer` in `text`."""
+        return marker.start(1) if (marker := _last_marker(self.text)) else 0
+
+    @property
+    def answer_position(self) -> int | None:
+        """Of the token that holds the answer's first letter or digit."""
+        first = re.search(r"\w", self.answer)
+        return self.position_of(self.answer_start + first.start()) if first else None
+
+    @property
+    def answer_step(self) -> int | None:
+        return None if (position := self.answer_position) is None else self.commit_steps[position]
+
+    @property
+    def pdm_curve(self) -> list[float]:
+        """For each step, the mean PDM of the positions that it committed; empty if PDM was not measured."""
+        if self.pdm is None:
+            return []
+        pairs = list(zip(self.commit_steps, self.pdm, strict=True))
+        return [fmean(value for at, value in pairs if at == step) for step in range(self.steps)]
+
+    def position_of(self, character: int) -> int:
+        """Of the token that wrote `text[character]`."""
+        whole = "".join(self.pieces)
+        return bisect_right(list(accumulate(map(len, self.pieces))), character + len(whole) - len(whole.lstrip()))
