@@ -1,4 +1,4 @@
-"""Measures a model: the paper's two benchmarks, its steering, and the shapes scenes of the miniature."""
+"""Measures a model: the paper's two benchmarks, its steering, the miniature's shapes, or a reasoner's answers."""
 
 import argparse
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ivcot_core.errors import exit_with_message
 
 from .evaluation import paper_commands, plan_commands
+from .reasoning import commands as reasoning_commands
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -13,6 +14,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     paper_commands.add_commands(commands)
     plan_commands.add_commands(commands)
+    reasoning_commands.add_commands(commands)
     arguments = parser.parse_args(argv)
     with exit_with_message():
         arguments.run(arguments)

@@ -1,4 +1,4 @@
-"""The metadata.jsonl and metadata.csv of Hugging Face image folders, and other files of JSON records."""
+"""The metadata.jsonl and metadata.csv of Hugging Face image folders, and other files of records."""
 
 import csv
 import io
@@ -36,6 +36,17 @@ def json_records(path: Path) -> Iterator[tuple[str, Record]]:
                     yield place, dict(decoder.decode(line))
     except (ValueError, TypeError) as error:
         raise IVCoTError(f"{place} is not a JSON object ({error}).") from error
+
+
+def parquet_records(path: Path) -> Iterator[tuple[str, Record]]:
+    """The rows of a Parquet file, each with its place in the file, for messages."""
+    from pyarrow import ArrowException, parquet  # slow to import, and needed by one command
+
+    try:
+        rows = (row for batch in parquet.ParquetFile(path).iter_batches(64) for row in batch.to_pylist())
+        yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, start=1))
+    except ArrowException as error:
+        raise IVCoTError(f"{path} is cut short or is not a Parquet file ({error}). Download it again.") from error
 
 
 def text_field(place: str, record: Record, name: str) -> str:

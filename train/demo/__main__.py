@@ -1,4 +1,4 @@
-"""Builds the bundled miniature from nothing, in about an hour and a half on one core. Run it again to resume."""
+"""Builds a bundled miniature from nothing, in an hour or two on one core. Run it again to resume."""
 
 import argparse
 import shutil
@@ -7,27 +7,45 @@ from pathlib import Path
 from ivcot_core import IVCoT
 from ivcot_core.errors import exit_with_message
 from ivcot_core.files import atomic_write, refuse_existing
+from ivcot_core.reasoning import Reasoner
 
 from ..evaluation.shapes import run_benchmark, shapes_table
+from ..reasoning.ablation import topics_table
 from .phases import Effort, build
+from .reasoner import ReasonerEffort, build_reasoner
+
+
+def _copy(source: Path, target: Path) -> None:
+    """A file, or the files of a folder."""
+    pairs = [(file, target / file.name) for file in source.iterdir()] if source.is_dir() else [(source, target)]
+    for file, copy in pairs:
+        with atomic_write(copy) as partial:
+            shutil.copyfile(file, partial)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m train.demo", description=__doc__)
-    parser.add_argument("--work", type=Path, default=Path("runs/demo"), help="for every phase (default: %(default)s)")
-    parser.add_argument("--out", type=Path, help="also copy the model here, such as ivcot_core/demo.safetensors")
-    parser.add_argument("--overwrite", action="store_true", help="replace --out if it exists")
-    parser.add_argument("--effort", type=float, default=1.0, help="scales every phase; 0.002 only tries the machinery")
+    add = parser.add_argument
+    add("miniature", nargs="?", choices=("generator", "reasoner"), default="generator", help="default: %(default)s")
+    add("--work", type=Path, default=Path("runs/demo"), help="for every phase (default: %(default)s)")
+    add("--out", type=Path, help="also copy it here: ivcot_core/demo.safetensors, or ivcot_core/reasoning/demo")
+    add("--overwrite", action="store_true", help="replace --out if it exists")
+    add("--effort", type=float, default=1.0, help="scales every phase; 0.002 only tries the machinery")
     arguments = parser.parse_args()
     with exit_with_message():
         if arguments.out and not arguments.overwrite:
             refuse_existing(arguments.out, "add --overwrite")
         effort = Effort().scaled(arguments.effort)
-        result = build(arguments.work, effort)
+        if arguments.miniature == "reasoner":
+            result = build_reasoner(arguments.work, ReasonerEffort().scaled(arguments.effort))
+        else:
+            result = build(arguments.work, effort)
         if arguments.out:
-            with atomic_write(arguments.out) as partial:
-                shutil.copyfile(result, partial)
-        print(shapes_table(list(run_benchmark(IVCoT.load(result), effort.scoring, seed=0))))
+            _copy(result, arguments.out)
+        if arguments.miniature == "reasoner":
+            print(topics_table(Reasoner.load(result), effort.scoring, seed=0))
+        else:
+            print(shapes_table(list(run_benchmark(IVCoT.load(result), effort.scoring, seed=0))))
 
 
 if __name__ == "__main__":

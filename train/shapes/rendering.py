@@ -12,7 +12,7 @@ _Y, _X = np.mgrid[:SIZE, :SIZE].astype(np.float32) + 0.5
 
 def signed_distance(figure: Figure) -> NDArray[np.float32]:
     """[SIZE, SIZE] pixels to the figure's edge, negative inside."""
-    x, y, radius = np.abs(_X - figure.x), _Y - figure.y, figure.radius
+    x, y, radius = np.abs(_X - figure.x) / figure.stretch, (_Y - figure.y) * figure.stretch, figure.radius
     if figure.kind.shape == "circle":
         return np.hypot(x, y) - radius
     if figure.kind.shape == "square":

@@ -42,6 +42,7 @@ class Figure:
     x: float
     y: float
     radius: float
+    stretch: float = 1.0  # multiplies its width and divides its height
 
 
 @dataclass(frozen=True)

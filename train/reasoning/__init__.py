@@ -1,0 +1,1 @@
+"""Measuring reasoners: the paper's four benchmarks, and the miniature's scenes."""
