@@ -8,7 +8,6 @@ import torch
 from tqdm import tqdm
 
 from .edits import morph, perturb, steer, swap
-from .errors import IVCoTError
 from .files import PICTURE_FORMATS, atomic_write, refuse_existing
 from .limits import MAX_BATCH, check_range
 from .model import IVCoT
@@ -41,16 +40,6 @@ def _edited(model: IVCoT, source: str | Path, arguments: argparse.Namespace) -> 
     return steer(queries, arguments.structure_weight, arguments.structure_guidance)
 
 
-def _check(model: IVCoT, prompts: dict[str, str | Path]) -> None:
-    """A bad line is reported before anything is drawn."""
-    for label, prompt in prompts.items():
-        try:
-            if isinstance(prompt, str):
-                model.network.tokenizer(prompt)
-        except IVCoTError as error:
-            raise IVCoTError(f"{label}{error}") from error
-
-
 def run(arguments: argparse.Namespace, prompts: dict[str, str | Path]) -> None:
     names = [field.name for field in fields(Options) if not field.name.startswith("structure_")]  # `_edited` has those
     options = {name: getattr(arguments, name) for name in names if hasattr(arguments, name)} | {"progress": True}
@@ -60,7 +49,9 @@ def run(arguments: argparse.Namespace, prompts: dict[str, str | Path]) -> None:
     dtype = arguments.dtype and getattr(torch, arguments.dtype)
     settings = {name: getattr(arguments, name) for name in ("models_dir", "device", "fp8", "offload", "acceleration")}
     model = IVCoT.load(arguments.model, dtype=dtype, **settings)
-    _check(model, prompts)
+    if arguments.prompts:
+        for place, line in prompts.items():
+            model.network.tokenizer.check(str(line), place)
     paths = None
     for prompt in tqdm(prompts.values(), unit="prompt", disable=len(prompts) == 1):
         queries = _edited(model, prompt, arguments)

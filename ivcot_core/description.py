@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .limits import MAX_STRUCTURE_GUIDANCE, MAX_STRUCTURE_WEIGHT, MIN_STRUCTURE_WEIGHT, check_range
+from .errors import IVCoTError
+from .limits import MAX_SIDE, MAX_STRUCTURE_GUIDANCE, MAX_STRUCTURE_WEIGHT, MIN_STRUCTURE_WEIGHT, check_range
 from .vocabulary import Vocabulary
 
 Config = dict[str, Any]
@@ -55,6 +56,17 @@ class Description:
     sketch: Config | None = None
     vocabulary: Vocabulary | None = None
     swap_steering: Steering = NEUTRAL  # as measured for these weights
+
+    def check(self, source: str) -> None:
+        """What the shapes of the weights cannot show."""
+        check_range(f"The flow shift of {source}", self.flow_shift, 0.01, 100)
+        check_range(f"The latent scale of {source}", self.latent_scale, 0.001, 1000)
+        check_range(f"The picture size of {source}", self.size, self.size_multiple, MAX_SIDE)
+        if (channels := self.transformer["in_channels"]) != self.latent_channels:
+            raise IVCoTError(
+                f"In {source} the transformer takes {channels} latent channels but the VAE makes "
+                f"{self.latent_channels}. Use the VAE that the checkpoint was trained with."
+            )
 
     @property
     def cascaded(self) -> bool:

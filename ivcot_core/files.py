@@ -36,5 +36,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
         yield partial
         flush_to_disk(partial)
         partial.replace(path)
+    except OSError as error:
+        raise IVCoTError(f"Could not write {path}: {error}") from error
     finally:
         partial.unlink(missing_ok=True)

@@ -37,8 +37,8 @@ def diffusers_config(source: Source, name: str, class_name: str) -> Config:
 
 def read_language_model(source: Source) -> LoadedPart:
     """InternVL3's Qwen2, without the vision tower or the output head."""
-    config = source.config("config.json").get("llm_config", {})
-    if config.get("model_type") != "qwen2":
+    config = source.config("config.json").get("llm_config")
+    if not isinstance(config, dict) or config.get("model_type") != "qwen2":
         raise IVCoTError(
             f"{source.file('config.json')} does not describe InternVL3 with a Qwen2 language model. "
             "Use OpenGVLab/InternVL3-1B or InternVL3-2B, not their -hf conversions."

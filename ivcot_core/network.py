@@ -1,18 +1,19 @@
 """A model's description, tokenizer and weights, put together."""
 
+from dataclasses import asdict
 from functools import cached_property
 
-from accelerate import init_empty_weights
 from torch import nn
 
 from .autoencoder import Autoencoder
 from .cascade import Cascade
+from .construction import construct
 from .denoiser import Denoiser
 from .description import Description
 from .errors import IVCoTError
 from .prompts import PromptTokenizer
 from .queries import Origin
-from .weights import Weights, assign, fingerprint
+from .weights import Weights, fingerprint
 
 
 class Network(nn.Module):
@@ -28,21 +29,19 @@ class Network(nn.Module):
     def assemble(cls, description: Description, tokenizer: bytes, weights: Weights, source: str) -> "Network":
         """Build with no initialisation and adopt `weights` as they are. `tokenizer` is a tokenizer.json's content."""
         try:
-            with init_empty_weights(include_buffers=False):
-                network = cls(description, PromptTokenizer(tokenizer, description.vocabulary))
-            channels = description.transformer["in_channels"], description.latent_channels
-        except Exception as error:  # four libraries read these configs, each with exceptions of its own
-            raise IVCoTError(
-                f"A config or the tokenizer of {source} is damaged ({type(error).__name__}: {error}). "
-                "Download it again."
-            ) from error
-        if channels[0] != channels[1]:
-            raise IVCoTError(
-                f"In {source} the transformer takes {channels[0]} latent channels but the VAE makes {channels[1]}. "
-                "Use the VAE that the checkpoint was trained with."
-            )
-        assign(network, weights, source)
-        return network.requires_grad_(False).eval()
+            reader = PromptTokenizer(tokenizer, description.vocabulary)
+        except Exception as error:  # `tokenizers` raises plain exceptions
+            raise IVCoTError(f"The tokenizer of {source} is damaged ({error!r}). Download it again.") from error
+
+        def build() -> Network:
+            description.check(source)
+            return cls(description, reader)
+
+        return construct(build, asdict(description), weights, source)
+
+    def fingerprint(self, salt: str = "") -> str:
+        """Identifies the weights that turn a prompt into latents."""
+        return fingerprint(self.denoiser.state_dict(), self.origin.fingerprint + salt)[:16]
 
     @cached_property
     def origin(self) -> Origin:

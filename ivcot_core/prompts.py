@@ -43,6 +43,13 @@ class PromptTokenizer:
             raise _too_long(f"{len(ids) - self._overhead:,} tokens")
         return [self._start, *ids, *self._closing]
 
+    def check(self, prompt: str, place: str) -> None:
+        """For lists of prompts, so that a bad one is named before anything is drawn."""
+        try:
+            self(prompt)
+        except IVCoTError as error:
+            raise IVCoTError(f"{place}: {error}") from error
+
     def _spell(self, text: str) -> list[int]:
         try:
             text.encode()

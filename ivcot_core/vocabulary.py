@@ -18,6 +18,10 @@ class Vocabulary:
     forms: tuple[tuple[str, ...], ...]
     summary: str
 
+    def __post_init__(self) -> None:
+        if unknown := {slot for form in self.forms for slot in form} - self.slots.keys():
+            raise IVCoTError(f"no phrases fill the slot {min(unknown)!r}")
+
     def knows(self, prompt: str) -> bool:
         words = _words(prompt)
         return any(self._fits(words, form) for form in self.forms)

@@ -66,7 +66,12 @@ def prefixed(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
 
 
 def assign(module: nn.Module, weights: Weights, source: str) -> None:
-    """Make `weights` the module's own, with no copy. They must be exactly the ones it has."""
+    require_fit(module, weights, source)
+    module.load_state_dict(weights, assign=True)
+
+
+def require_fit(module: nn.Module, weights: Weights, source: str) -> None:
+    """`weights` must be exactly the ones that the module has."""
     wanted = module.state_dict()
     faults = {
         "missing": [name for name in wanted if name not in weights],
@@ -83,7 +88,6 @@ def assign(module: nn.Module, weights: Weights, source: str) -> None:
             f"The weights of {source} do not fit together: {'; '.join(found)}. "
             "Use the parts that the checkpoint was trained with; docs/models.md lists them."
         )
-    module.load_state_dict(weights, assign=True)
 
 
 def fingerprint(weights: Mapping[str, Tensor], salt: str = "") -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import folder_paths
 from comfy_api.latest import io
 
+from ..ivcot_core.errors import IVCoTError
 from .sockets import CATEGORY, Encoded, EncoderSocket, QmSocket, QsSocket, joined, query_inputs
 
 if TYPE_CHECKING:
@@ -84,5 +85,9 @@ class LoadQueries(io.ComfyNode):
     def execute(cls, encoder: "Encoder", file: str) -> io.NodeOutput:
         from ..ivcot_core.query_files import read_queries
 
-        encoded = Encoded(read_queries(_saved_files()[file], like=encoder.negative(None)), encoder)
+        if (path := _saved_files().get(file)) is None:
+            raise IVCoTError(
+                f"There is no {file} in ComfyUI's input or output folder. Press R, and choose from the list."
+            )
+        encoded = Encoded(read_queries(path, like=encoder.negative(None)), encoder)
         return io.NodeOutput(encoded, encoded)

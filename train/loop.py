@@ -18,7 +18,6 @@ from ivcot_core.errors import IVCoTError
 from ivcot_core.loading import load_network
 from ivcot_core.network import Network
 from ivcot_core.sources import Store
-from ivcot_core.weights import fingerprint
 
 from .batches import Dealer, Schedule, split_validation
 from .data.cache import PreparedData
@@ -91,9 +90,8 @@ class _Run:
         self._mixing = mixing_for(settings, {entry.caption for entry in data.entries})
         self._steps = settings.total_steps(len(self._training))
         if accelerator.is_main_process:
-            model = fingerprint(start.denoiser.state_dict(), salt=start.origin.fingerprint)
-            identity = {**settings.decisive(), "steps": self._steps, "model": model[:16], "data": data.fingerprint[:16]}
-            identity["recombinations"] = self._mixing.fingerprint[:16]
+            identity = {**settings.decisive(), "steps": self._steps, "model": start.fingerprint()}
+            identity |= {"data": data.fingerprint[:16], "recombinations": self._mixing.fingerprint[:16]}
             self._folder.claim(identity, settings.model_dump(mode="json"))
             self._folder.discard_leftovers()
 

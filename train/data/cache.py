@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -109,13 +110,17 @@ class PreparedData:
             state = "is not finished" if (folder / _SETTINGS).exists() else "holds no prepared data"
             raise IVCoTError(f"{folder} {state}. Run `python -m train.prepare SOURCE --model MODEL --out {folder}`.")
         settings, index = (read_record(folder / name, FORMAT_VERSION) for name in (_SETTINGS, _INDEX))
-        self.folder = folder
-        self.vae: str = settings["vae"]
-        self.size: int = settings["size"]
-        self.fingerprint: str = index["fingerprint"]
-        self.entries = [Entry(*row) for row in index["samples"]]
+        try:
+            made = TypeAdapter(CacheSettings).validate_python(settings)
+            self.entries = TypeAdapter(list[Entry]).validate_python(index.get("samples"))
+        except ValidationError as error:
+            raise IVCoTError(
+                f"The records in {folder} are damaged. Prepare the data again, in a new folder."
+            ) from error
+        self.folder, self.vae, self.size = folder, made.vae, made.size
+        self.fingerprint = str(index.get("fingerprint"))
         detected = not all(entry.own_sketch for entry in self.entries)
-        self.sketch: Config = settings["sketch"] if detected else {"detector": None, "lines": "white on black"}
+        self.sketch: Config = made.sketch if detected else {"detector": None, "lines": "white on black"}
 
     def latents(self, entry: Entry) -> Tensor:
         """[2, channels, rows, columns]: the picture's and the sketch's, scaled for the denoiser."""

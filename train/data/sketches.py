@@ -1,7 +1,6 @@
 """Sketches from pictures with PiDiNet (section 2.3)."""
 
 import warnings
-from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -28,6 +27,7 @@ class EdgeDetector:
     def __init__(self, weights: Path | None, detect_size: int, store: Store) -> None:
         self._file = Source(weights).file(_FILE) if weights and not weights.is_file() else weights
         self._detect_size, self._store = detect_size, store
+        self._network: nn.Module | None = None
         digest = sha256(self._file) if self._file else _PUBLISHED_SHA256
         self.settings: Config = {
             "detector": "pidinet",
@@ -38,10 +38,8 @@ class EdgeDetector:
         }
 
     def load(self) -> nn.Module:
-        return self._network
-
-    @cached_property
-    def _network(self) -> nn.Module:
+        if self._network is not None:
+            return self._network
         try:
             with warnings.catch_warnings(action="ignore"):  # the package imports every detector it ships, noisily
                 from controlnet_aux.pidi.model import pidinet
@@ -53,7 +51,8 @@ class EdgeDetector:
             network.load_state_dict({name.removeprefix("module."): w for name, w in read_pickle(path).items()})
         except RuntimeError as error:
             raise IVCoTError(f"{path} does not hold PiDiNet's weights. Use the published {_FILE}.") from error
-        return network.eval()
+        self._network = network.eval()
+        return network
 
     def __call__(self, pictures: Tensor) -> Tensor:
         """[batch, 3, height, width] RGB in 0..1 to [batch, 1, height, width] edges in 0..1."""
@@ -61,5 +60,5 @@ class EdgeDetector:
         if (scale := self._detect_size / min(size)) < 1:
             pictures = interpolate(pictures, [round(side * scale) for side in size], mode="area")
         with torch.no_grad():
-            edges = self._network.to(pictures.device)(pictures.flip(1))[-1]
+            edges = self.load().to(pictures.device)(pictures.flip(1))[-1]
         return interpolate(edges, size, mode="bilinear")

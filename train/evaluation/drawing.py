@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,12 @@ from PIL import Image
 from tqdm import tqdm
 
 from ivcot_core import limits
-from ivcot_core.errors import IVCoTError
 from ivcot_core.files import flush_to_disk
 from ivcot_core.model import IVCoT
-from ivcot_core.weights import fingerprint
 
 from ..processes import process_group
 from ..records import exclusive
 from .picture_sets import Lists, Made, claim, picture_seed, refuse_strays
-
-
-def _model_fingerprint(model: IVCoT) -> str:
-    about = model.description
-    salt = f"{model.network.origin.fingerprint} {about.vae.fingerprint} {about.cascaded} {about.flow_shift}"
-    return fingerprint(model.network.denoiser.state_dict(), salt)[:16]
 
 
 def _sampling_options(arguments: argparse.Namespace, model: IVCoT) -> dict[str, Any]:
@@ -35,15 +28,6 @@ def _sampling_options(arguments: argparse.Namespace, model: IVCoT) -> dict[str, 
     limits.check_range("--cfg", arguments.cfg, 0, limits.MAX_CFG)
     limits.check_range("--seed", arguments.seed, 0, limits.MAX_SEED)
     return {"width": size, "height": size, "steps": arguments.steps, "cfg": arguments.cfg, "solver": arguments.solver}
-
-
-def _check_prompts(model: IVCoT, lists: Lists) -> None:
-    for prompts in lists.values():
-        for prompt in prompts:
-            try:
-                model.network.tokenizer(prompt.text)
-            except IVCoTError as error:
-                raise IVCoTError(f"{prompt.place}: {error}") from error
 
 
 def _save(picture: Image.Image, path: Path, staged: Path) -> None:
@@ -77,9 +61,12 @@ def draw(
     with process_group() as accelerator, exclusive(out) if accelerator.is_main_process else nullcontext():
         model = IVCoT.load(arguments.model, device=accelerator.device, models_dir=arguments.models_dir)
         options = _sampling_options(arguments, model)
-        _check_prompts(model, lists)
+        for prompt in chain(*lists.values()):
+            model.network.tokenizer.check(prompt.text, prompt.place)
         if accelerator.is_main_process:
-            settings = {"benchmark": benchmark, "model": _model_fingerprint(model), "dtype": str(model.dtype)}
+            about = model.description
+            weights = model.network.fingerprint(f" {about.vae.fingerprint} {about.cascaded} {about.flow_shift}")
+            settings = {"benchmark": benchmark, "model": weights, "dtype": str(model.dtype)}
             settings |= {"pictures": arguments.pictures, "seed": arguments.seed, **options}
             entries = {name: [prompt.entry for prompt in prompts] for name, prompts in lists.items()}
             claim(out, Made(arguments.model, settings, entries))

@@ -1,0 +1,53 @@
+"""Imports go one way: between the folders, and among the modules."""
+
+import ast
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+COMFYUI = {"comfy", "comfy_api", "comfy_extras", "folder_paths", "latent_preview", "server"}
+FORBIDDEN = {
+    "ivcot_core": {"nodes", "train", "benchmarks", "tests", *COMFYUI},
+    "nodes": {"train", "benchmarks", "tests"},
+    "train": {"nodes", "benchmarks", "tests", *COMFYUI},
+}
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_bytes())
+    for folder in FORBIDDEN
+    for path in (ROOT / folder).rglob("*.py")
+}
+
+
+def imports(module):
+    """(dotted name, whether it was written absolutely), for every import, inside functions too."""
+    for node in ast.walk(MODULES[module]):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, True) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = [*module.split(".")[: -node.level or 0], *filter(None, [node.module])]
+            yield from ((".".join([*base, alias.name]), not node.level) for alias in node.names)
+
+
+@pytest.mark.parametrize("folder", FORBIDDEN)
+def test_each_folder_keeps_to_what_it_may_import(folder):
+    found = [(m, name, absolute) for m in MODULES if m.startswith(folder) for name, absolute in imports(m)]
+    assert [(m, name) for m, name, _ in found if name.split(".")[0] in FORBIDDEN[folder]] == []
+    if folder != "train":  # in ComfyUI neither is on the path, and `nodes` is ComfyUI's own
+        assert [(m, name) for m, name, absolute in found if absolute and name.startswith(tuple(FORBIDDEN))] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {m: {other for name, _ in imports(m) for other in (name, name.rpartition(".")[0])} for m in MODULES}
+    assert set(TopologicalSorter(graph).static_order()) >= MODULES.keys()
+
+
+@pytest.mark.parametrize("module", ["ivcot_core", "train.stage1", "train.stage2", "train.evaluate"])
+def test_help_does_not_wait_for_the_model_libraries(module):
+    run = subprocess.run([sys.executable, "-Ximporttime", "-m", module, "--help"], capture_output=True, cwd=ROOT)
+    assert run.stdout.startswith(b"usage:")
+    assert b"diffusers" not in run.stderr
+    assert b"transformers" not in run.stderr
