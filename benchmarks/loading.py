@@ -1,47 +1,53 @@
-"""Load time, peak memory and a first picture of full-size models with random weights."""
+"""The time and host memory that loading takes, for full-size models with random weights in the published files."""
 
 import argparse
+import threading
+import time
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from ivcot_core.catalog import RELEASES
 from ivcot_core.model import IVCoT
-from ivcot_core.pictures import to_images
+from train.evaluation.trials import table
 
 from .full_size import write_release
-from .measuring import isolated, machine, peak_resident_gb, timed
+from .measuring import isolated, machine, status_gb, timed
+
+_PRECISIONS: dict[str, dict[str, Any]] = {
+    "float32": {"dtype": torch.float32},
+    "bfloat16": {"dtype": torch.bfloat16},
+    "fp8": {"dtype": torch.bfloat16, "fp8": True},
+}
 
 
-def _measure(checkpoint: Path, steps: int) -> str:
-    seconds: dict[str, float] = {}
+def _measure(checkpoint: Path, precision: str) -> list[str]:
+    """Linux keeps no peak of the memory that is not mapped files, so that is read every millisecond."""
+    seconds, readings = dict[str, float](), [status_gb("RssAnon")]
+
+    def watch() -> None:
+        while not seconds:
+            readings.append(status_gb("RssAnon"))
+            time.sleep(0.001)
+
+    threading.Thread(target=watch, daemon=True).start()
     with timed(seconds, "load"):
-        model = IVCoT.load(checkpoint)
-    loading = peak_resident_gb()
-    with timed(seconds, "encode"):
-        queries = model.encode("three red circles")
-    with timed(seconds, "sample"):
-        latents = model.sample(queries, steps=steps)
-    with timed(seconds, "decode"):
-        (picture,) = to_images(model.decode(latents))
-    picture.save(checkpoint.with_name("picture.png"))
-    weights = sum(weight.nbytes for weight in model.network.parameters()) / 1e9
-    times = " | ".join(f"{value:.1f} s" for value in seconds.values())
-    return f"{picture.width} px | {times} | {weights:.1f} GB | {loading:.1f} GB | {peak_resident_gb():.1f} GB"
+        model = IVCoT.load(checkpoint, device="cpu", **_PRECISIONS[precision])
+    weights, peak = sum(weight.nbytes for weight in model.network.parameters()) / 1e9, max(readings) - readings[0]
+    return [f"{seconds['load']:.1f} s", f"{weights:.1f} GB", f"{peak:.1f} GB", f"{peak / weights:.2f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.loading", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=RELEASES, default=["openuni-b-512", "openuni-l-1024"])
-    parser.add_argument("--steps", type=int, default=2)
-    parser.add_argument("--work", type=Path, default=Path("runs/full-size"), help="keeps the files: 12 GB for both")
-    arguments = parser.parse_args()
-    print(machine())
-    print(
-        f"| Model | Size | Load | Encode | {arguments.steps} steps | Decode | Weights | Peak, loading | Peak, in all |"
-    )
-    print("|---" * 9 + "|")
+    parser.add_argument("--models", nargs="+", choices=RELEASES, default=["openuni-l-1024"])
+    parser.add_argument("--precisions", nargs="+", choices=_PRECISIONS, default=list(_PRECISIONS))
+    parser.add_argument("--work", type=Path, default=Path("runs/full-size"), help="keeps the files: 8 GB a model")
+    arguments, rows = parser.parse_args(), []
     for name in arguments.models:
         checkpoint = isolated(write_release, name, arguments.work / name)
-        print(f"| {name} | {isolated(_measure, checkpoint, arguments.steps)} |", flush=True)
+        rows += [[name, kept, *isolated(_measure, checkpoint, kept)] for kept in arguments.precisions]
+    print(machine(), table(("Model", "Precision", "Load", "Weights", "Peak", "Peak / weights"), rows), sep="\n")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from importlib.metadata import version
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -33,6 +34,24 @@ def isolated(function: Callable[..., _T], *arguments: Any) -> _T:
 def peak_resident_gb() -> float:
     """On Linux. It includes imports and the pages of mapped files."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def status_gb(name: str) -> float:
+    """A line of what Linux says about this process's memory."""
+    (line,) = (line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(f"{name}:"))
+    return int(line.split()[1]) * 1024 / 1e9
+
+
+def reset_peak() -> None:
+    if torch.cuda.is_available():
+        torch.cuda.reset_peak_memory_stats()
+    else:
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_gb() -> float:
+    """Since `reset_peak`: of tensors on the GPU, or without one the resident size."""
+    return torch.cuda.max_memory_allocated() / 1e9 if torch.cuda.is_available() else status_gb("VmHWM")
 
 
 @contextmanager

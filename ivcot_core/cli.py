@@ -10,6 +10,7 @@ from .catalog import DEMO, KNOWN_NAMES
 from .errors import IVCoTError, exit_with_message
 from .files import PICTURE_FORMATS, read_text
 from .presets import PRESETS
+from .reasoning import commands as reasoning_commands
 
 
 def _add_query_flags(command: argparse.ArgumentParser, out: str) -> None:
@@ -61,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str, out: str) -> argparse.ArgumentParser:
         _add_query_flags(added := commands.add_parser(name, help=summary, description=summary), out)
+        added.set_defaults(run=_run)
         return added
 
     _add_sampling_flags(generate := command("generate", "draw pictures", "a .png, .jpg or .webp"))
@@ -73,6 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_sampling_flags(attention := command("attention", "map the attention on Qs and Qm", "a .png, .jpg or .webp"))
     attention.add_argument("--grid", action="store_true", help="show each quarter of the steps and of the layers")
     command("encode", "save a prompt's queries", "a .queries file")
+    reasoning_commands.add_commands(commands)
     return parser
 
 
@@ -82,20 +85,24 @@ def _prompts(arguments: argparse.Namespace) -> dict[str, str | Path]:
         return {"": arguments.queries or arguments.prompt}
     lines = enumerate(read_text(arguments.prompts).split("\n"), start=1)
     prompts: dict[str, str | Path] = {
-        f"{arguments.prompts}, line {n}: ": line.strip() for n, line in lines if line.strip()
+        f"{arguments.prompts}, line {n}": line.strip() for n, line in lines if line.strip()
     }
     if not prompts:
         raise IVCoTError(f"{arguments.prompts} holds no prompts. Write one on each line.")
     return prompts
 
 
+def _run(arguments: argparse.Namespace) -> None:
+    suffixes = [".queries"] if arguments.command == "encode" else list(PICTURE_FORMATS)
+    if arguments.out.suffix.lower() not in suffixes:
+        raise IVCoTError(f"--out must name a file that ends in {', '.join(suffixes)}, not {arguments.out}.")
+    prompts = _prompts(arguments)
+    from .commands import run  # takes seconds to import
+
+    run(arguments, prompts)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
     with exit_with_message():
-        suffixes = [".queries"] if arguments.command == "encode" else list(PICTURE_FORMATS)
-        if arguments.out.suffix.lower() not in suffixes:
-            raise IVCoTError(f"--out must name a file that ends in {', '.join(suffixes)}, not {arguments.out}.")
-        prompts = _prompts(arguments)
-        from .commands import run  # takes seconds to import
-
-        run(arguments, prompts)
+        arguments.run(arguments)

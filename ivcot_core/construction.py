@@ -9,7 +9,7 @@ from torch import nn
 
 from .errors import IVCoTError
 from .limits import MAX_LAYERS, MAX_STAGES
-from .weights import Weights, require_fit
+from .weights import Weights
 
 _Module = TypeVar("_Module", bound=nn.Module)
 
@@ -33,22 +33,47 @@ def _check_counts(value: Any, name: str = "") -> None:
             _check_counts(item, name)
 
 
-def construct(build: Callable[[], _Module], configs: dict[str, Any], weights: Weights, source: str) -> _Module:
+def _require_fit(wanted: Weights, weights: Weights, source: str) -> None:
+    faults = {
+        "missing": [name for name in wanted if name not in weights],
+        "unexpected": [name for name in weights if name not in wanted],
+        "of the wrong shape": [
+            f"{name}, {list(tensor.shape)} for {list(wanted[name].shape)}"
+            for name, tensor in weights.items()
+            if name in wanted and tensor.shape != wanted[name].shape
+        ],
+        "not floating point": [name for name, tensor in weights.items() if not tensor.is_floating_point()],
+    }
+    if found := [f"{len(names)} {fault} (such as {names[0]})" for fault, names in faults.items() if names]:
+        raise IVCoTError(
+            f"The weights of {source} do not fit together: {'; '.join(found)}. "
+            "Use the parts that the checkpoint was trained with; docs/models.md lists them."
+        )
+
+
+def construct(
+    build: Callable[[], _Module],
+    configs: dict[str, Any],
+    weights: Weights,
+    source: str,
+    stored_as: Callable[[str], str] = str,
+) -> _Module:
     """`build()`, which reads `configs`, with no initialisation and with `weights` adopted as they are.
 
     It is first tried with no memory at all. Buffers are computed only once the file's own tensors bear the sizes out.
+    `stored_as` gives the name in `weights` of each of the module's own.
     """
     try:
         _check_counts(configs)
         with torch.device("meta"):
-            require_fit(build(), weights, source)
+            _require_fit({stored_as(name): w for name, w in build().state_dict().items()}, weights, source)
         with init_empty_weights(include_buffers=False):
             module = build()
     except IVCoTError:
         raise
     except Exception as error:  # several libraries read these configs, each with exceptions of its own
         raise IVCoTError(
-            f"A config of {source} is damaged ({type(error).__name__}: {error}). Download it again."
+            f"A config or tokenizer of {source} is damaged ({type(error).__name__}: {error}). Download it again."
         ) from error
-    module.load_state_dict(weights, assign=True)
+    module.load_state_dict({name: weights[stored_as(name)] for name in module.state_dict()}, assign=True)
     return module.requires_grad_(False).eval()

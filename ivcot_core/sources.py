@@ -68,8 +68,12 @@ class Source:
                     self.file(index)
                 except MissingFileError:
                     raise missing from None
-        shards = sorted(set(self.config(index)["weight_map"].values()))
-        return self.files([Path(name).with_name(shard).as_posix() for shard in shards])
+        listing = self.config(index)
+        try:
+            shards = {Path(name).with_name(shard).as_posix() for shard in listing["weight_map"].values()}
+        except (KeyError, AttributeError, TypeError, ValueError) as error:
+            raise IVCoTError(f"{self.file(index)} does not list the files beside it. Download it again.") from error
+        return self.files(sorted(shards))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Reading and writing weight files, and giving their tensors to a module strictly."""
+"""Reading, writing and hashing weights."""
 
 import hashlib
 import pickle
@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import Tensor
 
 from .errors import IVCoTError
 from .files import atomic_write
@@ -63,31 +63,6 @@ def read_pickle(path: Path) -> Weights:
 
 def prefixed(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
     return {prefix + name: tensor for name, tensor in weights.items()}
-
-
-def assign(module: nn.Module, weights: Weights, source: str) -> None:
-    require_fit(module, weights, source)
-    module.load_state_dict(weights, assign=True)
-
-
-def require_fit(module: nn.Module, weights: Weights, source: str) -> None:
-    """`weights` must be exactly the ones that the module has."""
-    wanted = module.state_dict()
-    faults = {
-        "missing": [name for name in wanted if name not in weights],
-        "unexpected": [name for name in weights if name not in wanted],
-        "of the wrong shape": [
-            f"{name}, {list(tensor.shape)} for {list(wanted[name].shape)}"
-            for name, tensor in weights.items()
-            if name in wanted and tensor.shape != wanted[name].shape
-        ],
-        "not floating point": [name for name, tensor in weights.items() if not tensor.is_floating_point()],
-    }
-    if found := [f"{len(names)} {fault} (such as {names[0]})" for fault, names in faults.items() if names]:
-        raise IVCoTError(
-            f"The weights of {source} do not fit together: {'; '.join(found)}. "
-            "Use the parts that the checkpoint was trained with; docs/models.md lists them."
-        )
 
 
 def fingerprint(weights: Mapping[str, Tensor], salt: str = "") -> str:

@@ -3,10 +3,12 @@
 from comfy_api.latest import ComfyExtension, io
 
 from .analyse import AttentionMaps, DecodePlan
+from .ask import AskPicture, PickBest, UnmaskingOrder
 from .drawing import LayoutFromDrawing
 from .edit import MorphPlans, PerturbQs, SteerStructure, SwapStructureQueries
 from .encode import EncodeCascade, QueriesToConditioning
 from .load import LoadIVCoT, register_models_folder
+from .load_reasoner import LoadReasoner
 from .sample import SanaSampler
 from .store import LoadQueries, SaveQueries
 
@@ -30,4 +32,8 @@ class IVCoTExtension(ComfyExtension):
             AttentionMaps,
             SaveQueries,
             LoadQueries,
+            LoadReasoner,
+            AskPicture,
+            UnmaskingOrder,
+            PickBest,
         ]

@@ -2,25 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 from comfy_api.latest import io
-from PIL import Image
-from torch import Tensor
 
 from ..ivcot_core.conditions import sketch_conditions
 from ..ivcot_core.noise import latent_shape
 from ..ivcot_core.presets import preset_named
+from .images import as_pictures, as_tensor
 from .sample import model_input, run_inputs, size_inputs, vae_input
 from .sockets import CATEGORY, Encoded, QsSocket, TraceSocket
 
 if TYPE_CHECKING:
     from .native.sampler import Trace
-
-
-def _as_tensor(pictures: list[Image.Image]) -> Tensor:
-    """Levels are centred in their steps, since Save Image rounds down."""
-    return ((torch.from_numpy(np.array(pictures)) + 0.5) / 255).clamp(max=1)
 
 
 class DecodePlan(io.ComfyNode):
@@ -77,12 +70,11 @@ class AttentionMaps(io.ComfyNode):
     @classmethod
     def execute(cls, trace: "Trace", vae: Any) -> io.NodeOutput:
         from ..ivcot_core.attention_figures import attention_views
-        from ..ivcot_core.pictures import to_images
 
         scale = trace.model.model.description.latent_scale
-        views = attention_views(trace.attention(), lambda z: to_images(vae.decode(z / scale).movedim(-1, 1) * 2 - 1))
+        views = attention_views(trace.attention(), lambda z: as_pictures(vae.decode(z / scale)))
         shares = torch.stack([view.share for view in views])[:, None]
         mask = torch.nn.functional.interpolate(shares, views[0].picture.size[::-1], mode="bilinear")[:, 0]
         return io.NodeOutput(
-            _as_tensor([view.overlay for view in views]), mask, _as_tensor([view.grid for view in views])
+            as_tensor([view.overlay for view in views]), mask, as_tensor([view.grid for view in views])
         )

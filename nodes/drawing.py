@@ -7,6 +7,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..ivcot_core.noise import layout_denoise
+from .images import as_pictures
 from .sample import model_input, size_inputs, vae_input
 from .sockets import CATEGORY
 
@@ -43,10 +44,9 @@ class LayoutFromDrawing(io.ComfyNode):
     @classmethod
     def execute(cls, model: Any, vae: Any, drawing: Tensor, width: int, height: int) -> io.NodeOutput:
         from ..ivcot_core.drawing import silhouettes
-        from ..ivcot_core.pictures import to_images
         from .native.model import description_of
 
-        pages = to_images(drawing.movedim(-1, 1) * 2 - 1)
+        pages = as_pictures(drawing)
         pixels = torch.cat([silhouettes(page, description_of(model), width or None, height or None) for page in pages])
         latents = vae.encode(pixels.movedim(1, -1) / 2 + 0.5)
         return io.NodeOutput({"samples": latents}, layout_denoise(latents.shape))

@@ -100,7 +100,8 @@ class Server:
         elif kind == "execution_cached":
             result.cached = data["nodes"]
         elif kind == "executed":
-            files = [self.base / i["type"] / i["subfolder"] / i["filename"] for i in data["output"].get("images", [])]
+            shown = (data["output"] or {}).get("images", [])
+            files = [self.base / i["type"] / i["subfolder"] / i["filename"] for i in shown]
             result.images[data["node"]] = [Image.open(file).convert("RGB") for file in files]
         elif kind in ("execution_success", "execution_error", "execution_interrupted"):
             result.status, result.error = kind, data.get("exception_message", "")
@@ -121,7 +122,9 @@ def comfyui(base, flags=("--cpu",)):
     command += ["--extra-model-paths-config", base / "paths.yaml"]
     environment = os.environ | {"PYTHONPATH": "", "HF_HUB_OFFLINE": "1"}
     with (base / "log.txt").open("w") as log:
-        process = subprocess.Popen(list(map(str, command)), cwd=COMFYUI, env=environment, stdout=log, stderr=log)
+        process = server.process = subprocess.Popen(
+            list(map(str, command)), cwd=COMFYUI, env=environment, stdout=log, stderr=log
+        )
     try:
         for _ in range(600):
             assert process.poll() is None, (base / "log.txt").read_text()

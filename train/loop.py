@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
@@ -28,7 +28,6 @@ from .monitor import Monitor, require_trackers
 from .objective import Objective
 from .processes import process_group
 from .recipe import Recipe, recipe_for
-from .records import exclusive
 from .run_folder import KEPT_SAVES, SAVE_PARTS, RunFolder
 from .settings import Settings
 
@@ -39,10 +38,7 @@ _PASS_BUDGET = 2 * 1024 * 2240 * 20
 def train(settings: Settings) -> None:
     require_trackers(settings.trackers)
     data = PreparedData(settings.data)
-    with (
-        process_group(settings.trackers, settings.out / "logs") as accelerator,
-        exclusive(settings.out) if accelerator.is_main_process else nullcontext(),
-    ):
+    with process_group(settings.out, settings.trackers) as accelerator:
         _Run(settings, data, accelerator).finish()
 
 

@@ -4,7 +4,6 @@ import argparse
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import get_args
@@ -29,7 +28,6 @@ from .data.samples import Sample, Samples, Skipped
 from .data.sketches import EdgeDetector
 from .data.sources import PAPER, PAPER_PAIRS, list_sources, read_samples
 from .processes import process_group
-from .records import exclusive
 
 _DECODED_AT_ONCE = 32
 _SHARD_SAMPLES, _SHARD_SECONDS = 256, 60
@@ -167,11 +165,7 @@ def _prepare(arguments: argparse.Namespace, accelerator: Accelerator) -> None:
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
-    with (
-        exit_with_message(),
-        process_group() as accelerator,
-        exclusive(arguments.out) if accelerator.is_main_process else nullcontext(),
-    ):
+    with exit_with_message(), process_group(arguments.out) as accelerator:
         _prepare(arguments, accelerator)
 
 

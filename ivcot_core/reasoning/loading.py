@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from accelerate import init_empty_weights
-
 from ..catalog import DEMO, DEMO_REASONER_FOLDER, MAGVITV2, REASONER_NAMES, REASONERS
+from ..construction import construct
 from ..errors import IVCoTError
 from ..sources import Location, Repository, Source, Store, is_hub_id
-from ..weights import Weights, assign, prefixed, read_safetensors, read_shards
+from ..weights import Weights, prefixed, read_safetensors, read_shards
 from . import layout
 from .chat import Chat
 from .network import Network
@@ -41,17 +40,8 @@ def load_reasoner(model: Location, image_tokenizer: Location | None, store: Stor
     weights = read_shards(source.weight_files(layout.WEIGHTS_FILE))
     if not layout.has_tower(weights):
         weights |= _image_tokenizer(image_tokenizer, source, store)
-    try:
-        chat = Chat(tokenizer, config)
-        with init_empty_weights(include_buffers=False):
-            network = layout.network_for(weights, config, chat)
-    except IVCoTError:
-        raise
-    except Exception as error:  # three libraries read these files, each with exceptions of its own
-        raise IVCoTError(
-            f"The config, tokenizer or weights of {model} are damaged or incomplete "
-            f"({type(error).__name__}: {error}). Download them again."
-        ) from error
-    ours = {layout.published_name(name): name for name in network.state_dict()}
-    assign(network, {ours.get(name, name): weight for name, weight in weights.items()}, str(model))
-    return network.requires_grad_(False).eval()
+
+    def build() -> Network:
+        return layout.network_for(weights, config, Chat(tokenizer, config))
+
+    return construct(build, config, weights, str(model), layout.published_name)

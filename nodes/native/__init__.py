@@ -6,7 +6,6 @@ from pathlib import Path
 
 import comfy.model_management as management
 import comfy.sd
-import comfy.utils
 import torch
 from comfy.model_patcher import ModelPatcher
 
@@ -16,34 +15,20 @@ from ...ivcot_core.loading import load_network
 from ...ivcot_core.network import Network
 from ...ivcot_core.placement import prepare_part
 from ...ivcot_core.sources import Store
+from .host import main_precision, make_ready, precision, report_progress
 from .lora import accept_sana_loras
 from .model import native_model
-from .offloading import bring_loose_weights, make_offloadable
+from .offloading import make_offloadable
 from .vae import native_vae
 
 _ENCODER_WORKING_MEMORY = 512 << 20
 
 
-def _report_download(done: int, total: int) -> None:
-    management.throw_exception_if_processing_interrupted()
-    comfy.utils.ProgressBar(total).update_absolute(done)
-
-
-def _precision(chosen: torch.dtype, device: torch.device) -> torch.dtype:
-    """bfloat16 where the device computes in it, unless ComfyUI chose float32. Sana overflows in float16."""
-    return torch.bfloat16 if chosen != torch.float32 and management.should_use_bf16(device) else torch.float32
-
-
-def _load_cascade(patcher: ModelPatcher) -> None:
-    management.load_models_gpu([patcher], memory_required=_ENCODER_WORKING_MEMORY)
-    bring_loose_weights(patcher.model, patcher.load_device)
-
-
 def _native_encoder(network: Network, dtype: torch.dtype, fp8: bool) -> Encoder:
     devices = management.text_encoder_device(), management.text_encoder_offload_device()
     patcher = ModelPatcher(network.cascade, *devices)
-    encoder = Encoder(network, before_pass=partial(_load_cascade, patcher))
-    prepare_part(network.cascade, _precision(dtype, patcher.load_device), fp8)
+    encoder = Encoder(network, before_pass=partial(make_ready, patcher, _ENCODER_WORKING_MEMORY))
+    prepare_part(network.cascade, precision(dtype, patcher.load_device), fp8)
     make_offloadable(network.cascade)
     return encoder
 
@@ -51,11 +36,11 @@ def _native_encoder(network: Network, dtype: torch.dtype, fp8: bool) -> Encoder:
 def load_into_comfy(
     model: str | Path, folders: Sequence[Path], fp8: bool = False, acceleration: str = "none"
 ) -> tuple[ModelPatcher, Encoder, comfy.sd.VAE]:
-    network = load_network(model, Store(folders, _report_download))
+    network = load_network(model, Store(folders, report_progress))
     accelerate(network, acceleration)
     accept_sana_loras()
     device, vae_device = management.get_torch_device(), management.vae_device()
-    dtype = _precision(management.unet_dtype(device, supported_dtypes=[torch.bfloat16, torch.float32]), device)
-    vae = native_vae(network, vae_device, _precision(management.vae_dtype(vae_device, [torch.bfloat16]), vae_device))
+    dtype = main_precision(device)
+    vae = native_vae(network, vae_device, precision(management.vae_dtype(vae_device, [torch.bfloat16]), vae_device))
     encoder = _native_encoder(network, dtype, fp8)
     return native_model(network, vae, device, dtype, fp8), encoder, vae

@@ -43,7 +43,7 @@ def installed_base(server, base_file):
 
 def test_everything_has_a_tooltip(server):
     ours = {name: info for name, info in server.call("/object_info").items() if name.startswith("IVCoT")}
-    assert len(ours) == 13
+    assert len(ours) == 17
     for info in ours.values():
         inputs = info["input"]["required"] | info["input"].get("optional", {})
         assert all(

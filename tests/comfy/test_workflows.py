@@ -1,12 +1,9 @@
 """The shipped workflows, unedited, in a real ComfyUI."""
 
-import shutil
-
 import pytest
 from comfy_server import ROOT, assert_same, inputs_of, prompts_of, seed_of, workflow
 from PIL import Image
 
-from ivcot_core.catalog import DC_AE, RELEASES
 from ivcot_core.cli import main
 from ivcot_core.edits import perturb
 
@@ -41,16 +38,13 @@ def test_the_stock_ksampler_matches_the_library_under_euler(server, demo):
     assert_same(server.run(graph).pictures, expected)
 
 
-def test_openuni_with_a_reference_case_placed_by_hand(server, sana15):
-    release, models, graph = RELEASES["openuni-l-1024"], server.base / "models" / "ivcot", workflow("openuni_l_1024")
-    shutil.copy(sana15.folder / "openuni.pth", models / release.finetuned_file)
-    for hub_id, part in ((release.mllm, "mllm"), (release.sana, "sana"), (DC_AE, "vae")):
-        shutil.copytree(sana15.parts[part], models / hub_id)
+def test_openuni_with_a_reference_case_placed_by_hand(server, sana15, placed_openuni):
+    graph = workflow("openuni_l_1024")
     result = server.run(graph)
     assert_same(result.pictures, sana15.model.generate(*prompts_of(graph), seed=seed_of(graph)))
     assert b"Swap and Perturb need a trained IV-CoT checkpoint" in result.texts[0]
     listed = server.call("/object_info/IVCoTLoad")["IVCoTLoad"]["input"]["required"]["model"][1]["options"]
-    assert release.finetuned_file in listed
+    assert placed_openuni.finetuned_file in listed
     assert not [name for name in listed if name.startswith(("OpenGVLab", "mit-han-lab", "Efficient"))]
 
 

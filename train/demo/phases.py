@@ -33,6 +33,7 @@ class Effort:
     scenes: int = 24000
     stage1: int = 300
     stage2: int = 2000
+    stage2_again: int = 3000
     steering: int = 100
     scoring: int = 200
 
@@ -43,7 +44,7 @@ class Effort:
 def build(work: Path, effort: Effort) -> Path:
     """Each phase leaves its result in `work`, and is passed over if that is already there."""
     vae, base, scenes, data = work / "vae", work / BASE_FILE, work / "scenes", work / DATA_FOLDER
-    first, second, result = work / "stage1", work / "stage2", work / "demo.safetensors"
+    run, result = work / "stage1", work / "demo.safetensors"
     if not vae.exists():
         torch.manual_seed(0)
         train_autoencoder(effort.autoencoder, Random(0)).save_pretrained(vae.with_suffix(".partial"))
@@ -55,20 +56,22 @@ def build(work: Path, effort: Effort) -> Path:
     if not scenes.exists():
         write_scenes(scenes, effort.scenes, Random(2))
     prepare.main([str(scenes), "--model", str(base), "--out", str(data)])
-    train(Stage1(model=str(base), data=data, out=first, steps=effort.stage1, batch_size=32))
-    train(
-        Stage2(
-            model=str(first),
-            data=data,
-            out=second,
-            steps=effort.stage2,
-            batch_size=32,
-            learning_rate=STAGE2_RATE,
-            recombinations=scenes / RECOMBINATIONS_FILE,
-            ghosts=0.6,
+    train(Stage1(model=str(base), data=data, out=run, steps=effort.stage1, batch_size=32))
+    for name, steps, seed in (("stage2", effort.stage2, 42), ("stage2-again", effort.stage2_again, 1)):
+        train(
+            Stage2(
+                model=str(run),
+                data=data,
+                out=(run := work / name),
+                steps=steps,
+                seed=seed,
+                batch_size=32,
+                learning_rate=STAGE2_RATE,
+                recombinations=scenes / RECOMBINATIONS_FILE,
+                ghosts=0.6,
+            )
         )
-    )
     if not result.exists():
-        model = IVCoT.load(second)
-        store_steering(model, tuning_crossings(model, effort.steering, 0, None), second, result, Store.at(None))
+        model = IVCoT.load(run)
+        store_steering(model, tuning_crossings(model, effort.steering, 0, None), run, result, Store.at(None))
     return result

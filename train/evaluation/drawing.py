@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Callable
-from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,6 @@ from ivcot_core.files import flush_to_disk
 from ivcot_core.model import IVCoT
 
 from ..processes import process_group
-from ..records import exclusive
 from .picture_sets import Lists, Made, claim, picture_seed, refuse_strays
 
 
@@ -58,7 +56,7 @@ def draw(
         for index, prompt in enumerate(prompts)
         for number, path in enumerate(prompt.pictures)
     ]
-    with process_group() as accelerator, exclusive(out) if accelerator.is_main_process else nullcontext():
+    with process_group(out) as accelerator:
         model = IVCoT.load(arguments.model, device=accelerator.device, models_dir=arguments.models_dir)
         options = _sampling_options(arguments, model)
         for prompt in chain(*lists.values()):

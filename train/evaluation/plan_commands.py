@@ -7,6 +7,7 @@ import ivcot_core
 from ivcot_core.catalog import DEMO
 from ivcot_core.files import refuse_existing
 from ivcot_core.limits import check_range
+from ivcot_core.presets import PRESETS
 
 _MOST_PICTURES = 10_000
 _FAILURES_SHOWN = 48
@@ -19,7 +20,8 @@ def _shapes(arguments: argparse.Namespace) -> None:
 
     if arguments.failures:
         refuse_existing(arguments.failures, "delete it")
-    outcomes = list(run_benchmark(_model(arguments), arguments.pictures, arguments.seed))
+    model = _model(arguments, fp8=arguments.fp8)
+    outcomes = list(run_benchmark(model, arguments.pictures, arguments.seed, preset=arguments.preset))
     print(shapes_table(outcomes))
     failed = [(f"{o.task}: {plain_caption(o.request)}", [o.picture]) for o in outcomes if not o.passed]
     if arguments.failures and failed:
@@ -57,9 +59,9 @@ def _ablation(arguments: argparse.Namespace) -> None:
     print(table(("Variant", "Score", "Each seed"), rows))
 
 
-def _model(arguments: argparse.Namespace) -> "ivcot_core.IVCoT":
+def _model(arguments: argparse.Namespace, fp8: bool = False) -> "ivcot_core.IVCoT":
     check_range("--pictures", arguments.pictures, 1, _MOST_PICTURES)
-    return ivcot_core.IVCoT.load(arguments.model, models_dir=arguments.models_dir)
+    return ivcot_core.IVCoT.load(arguments.model, models_dir=arguments.models_dir, fp8=fp8)
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -79,6 +81,8 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         command.add_argument("--models-dir", metavar="DIR", help="where parts are kept")
         command.add_argument("--seed", type=int, default=0, help="chooses prompts and noise (default: %(default)s)")
     plans.add_argument("--only", choices=("swaps", "drawings", "sketches", "random"), help="one measure")
+    shapes.add_argument("--preset", choices=PRESETS, default="standard", help="default: %(default)s")
+    shapes.add_argument("--fp8", action="store_true", help="keep the weights in 8 bits")
     shapes.add_argument("--failures", type=Path, metavar="PNG", help="write a contact sheet of failed pictures")
     steering.add_argument("--out", type=Path, required=True, metavar="FILE", help="the checkpoint to write")
     steering.add_argument("--detector", help="judges the pictures (default: DETR, or the pixel rule for the miniature)")

@@ -47,14 +47,14 @@ def choose(pool: list[Request], count: int, rng: Random) -> list[Request]:
 
 
 def run_benchmark(
-    model: IVCoT, pictures: int, seed: int, splits: tuple[bool, ...] = (False, True)
+    model: IVCoT, pictures: int, seed: int, splits: tuple[bool, ...] = (False, True), preset: str = "standard"
 ) -> Iterator[Outcome]:
     """`pictures` for each task, of combinations that were trained on (False) and that were held out (True)."""
     for held_out in splits:
         for pool, rules in _TASKS:
             rng = Random(f"{list(rules)} {held_out} {seed}")
             requests = choose([request for request in pool if request.held_out == held_out], pictures, rng)
-            drawn = model.generate(list(map(plain_caption, requests)), seed=seeds(pictures, rng))
+            drawn = model.generate(list(map(plain_caption, requests)), seed=seeds(pictures, rng), preset=preset)
             for request, picture in zip(requests, drawn, strict=True):
                 figures = find_figures(picture)
                 yield from (Outcome(task, request, picture, rule(figures, request)) for task, rule in rules.items())

@@ -1,0 +1,58 @@
+"""A reasoner under ComfyUI's memory management."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import comfy.model_management as management
+from comfy.model_patcher import ModelPatcher
+from PIL import Image
+
+from ...ivcot_core.reasoning.loading import load_reasoner
+from ...ivcot_core.reasoning.reasoner import VERDICT_LENGTH, Reasoner
+from ...ivcot_core.reasoning.reply import Reply
+from ...ivcot_core.reasoning.settings import Settings
+from ...ivcot_core.sources import Store
+from .host import main_precision, make_ready, report_progress
+from .offloading import make_offloadable
+
+_PROMPT_TOKENS = 1536  # a picture and a long question
+_LOOKING_MEMORY = 1 << 30  # MAGVITv2's feature maps, which are larger than SigLIP's
+_BYTES_PER_LOGIT = 32  # both branches, their guided sum, and its probabilities in float64
+
+
+class NativeReasoner:
+    def __init__(
+        self, model: str | Path, folders: Sequence[Path], fp8: bool, announce: Callable[[str], object]
+    ) -> None:
+        network = load_reasoner(model, None, Store(folders, report_progress, announce))
+        device = management.get_torch_device()
+        self._dtype = main_precision(device)
+        network.store_as(self._dtype, fp8)
+        make_offloadable(network)
+        self.reasoner = Reasoner(network)
+        self.patcher = ModelPatcher(network, device, management.unet_offload_device())
+
+    def ask(self, pictures: Sequence[Image.Image], question: str, think: bool, settings: Settings) -> list[Reply]:
+        self._load(settings.length)
+        replies: list[Reply] = []
+
+        def progress(step: int, steps: int) -> None:
+            report_progress(len(replies) * steps + step, len(pictures) * steps)
+
+        options: dict[str, Any] = vars(settings) | {"think": think, "progress": progress}
+        for picture in pictures:
+            replies.append(self.reasoner.ask(picture, question, **options))
+        return replies
+
+    def match(self, pictures: Sequence[Image.Image], prompt: str) -> list[float]:
+        self._load(VERDICT_LENGTH)
+        return self.reasoner.match(pictures, prompt, report_progress)
+
+    def _load(self, length: int) -> None:
+        """With room for two branches' keys and values in every layer, one layer's activations, and the logits."""
+        llama = self.reasoner.network.backbone.llama.config
+        widths = 2 * llama.num_hidden_layers * llama.hidden_size + 4 * llama.intermediate_size
+        states = 2 * (_PROMPT_TOKENS + length) * widths * self._dtype.itemsize
+        needed = max(_LOOKING_MEMORY, states + length * llama.vocab_size * _BYTES_PER_LOGIT)
+        make_ready(self.patcher, needed)
