@@ -12,10 +12,10 @@ from PIL import Image
 from torch import Tensor
 
 from ivcot_core import IVCoT
-from ivcot_core.limits import DEFAULT_CFG
+from ivcot_core.limits import DEFAULT_CFG, Solver
 from ivcot_core.noise import latent_shape, start_noise
 from ivcot_core.pictures import to_images
-from ivcot_core.sampling import Solver, Trajectory
+from ivcot_core.sampling import Trajectory
 from train.evaluation.shapes import ALIKE, BOUND, PLACED, choose
 from train.evaluation.trials import Rate, seeds, table
 from train.shapes.captions import plain_caption

@@ -37,7 +37,8 @@ def _fine_stages(stages: nn.ModuleList) -> int:
 
 def _reach(stages: nn.ModuleList) -> int:
     """In cells of the first coarse stage. A 3 x 3 convolution reaches one pixel, and there are two to a block."""
-    return math.ceil(sum((2 * len(stage) + 2) * 2 ** (depth - len(stages)) for depth, stage in enumerate(stages)))
+    pixels = [2 * len(list(stage.children())) + 2 for stage in stages]
+    return math.ceil(sum(reach * 2 ** (depth - len(stages)) for depth, reach in enumerate(pixels)))
 
 
 def _channels_last(features: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from .errors import IVCoTError, exit_with_message
 from .files import PICTURE_FORMATS, read_text
 from .presets import PRESETS
 from .reasoning import commands as reasoning_commands
+from .startup import lasting_imports
 
 
 def _add_query_flags(command: argparse.ArgumentParser, out: str) -> None:
@@ -28,7 +29,11 @@ def _add_query_flags(command: argparse.ArgumentParser, out: str) -> None:
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--dtype", choices=("float32", "bfloat16"), help="default: bfloat16 on GPUs that have it, otherwise float32")
     add("--fp8", action="store_true", help="keep the weights in 8 bits: half the memory, slightly other pictures")
-    add("--offload", action="store_true", help="keep only the part at work on the GPU, for cards of 6 to 10 GB")
+    add(
+        "--offload",
+        action="store_true",
+        help="keep only the part at work on the GPU, for small cards",
+    )
     add("--acceleration", choices=ACCELERATIONS, default="none", help="see docs/performance.md (default: none)")
     add("--seed", type=int, default=0, help="default: %(default)s")
 
@@ -38,7 +43,7 @@ def _add_query_flags(command: argparse.ArgumentParser, out: str) -> None:
     plans.add_argument("--structure-file", type=Path, metavar="FILE", help="take the plan from saved queries")
     plans.add_argument("--morph-to", metavar="PROMPT", help="move the plan to this prompt's over --frames pictures")
     add("--frames", type=int, default=6, help="default: %(default)s")
-    add("--perturb", choices=("random", "noise", "dropout", "zero"), help="damage the plan, seeded by --seed")
+    add("--perturb", choices=limits.PERTURBATIONS, help="damage the plan, seeded by --seed")
     add("--strength", type=float, default=1.0, help="of --perturb (default: %(default)s)")
     add("--structure-weight", type=float, metavar="W", help="default: 1, or the checkpoint's for a swap")
     add("--structure-guidance", type=float, metavar="G", help="default: 0, or the checkpoint's for a swap")
@@ -53,7 +58,7 @@ def _add_sampling_flags(command: argparse.ArgumentParser) -> None:
     add("--preset", choices=PRESETS, default="standard", help="fast takes under half the time (default: %(default)s)")
     add("--steps", type=int, help=", ".join(f"{preset.steps} if {name}" for name, preset in PRESETS.items()))
     add("--cfg", type=float, default=limits.DEFAULT_CFG, help="guidance (default: %(default)s)")
-    add("--solver", choices=("dpm++", "euler"), default="dpm++", help="default: %(default)s")
+    add("--solver", choices=limits.SOLVERS, default="dpm++", help="default: %(default)s")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -97,7 +102,8 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.out.suffix.lower() not in suffixes:
         raise IVCoTError(f"--out must name a file that ends in {', '.join(suffixes)}, not {arguments.out}.")
     prompts = _prompts(arguments)
-    from .commands import run  # takes seconds to import
+    with lasting_imports():
+        from .commands import run
 
     run(arguments, prompts)
 

@@ -19,5 +19,7 @@ def usable_device(device: str | torch.device) -> torch.device:
 
 def default_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where a GPU has it natively, and otherwise float32: Sana overflows in float16."""
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float32
+    if device.type != "cuda":
+        return torch.float32
+    with torch.cuda.device(device):
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32

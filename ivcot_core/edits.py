@@ -1,18 +1,14 @@
 """Changing the plan: recombining two prompts (section 3.5), perturbing Qs (section 3.4), and steering."""
 
 from dataclasses import replace
-from typing import Literal, get_args
 
 import torch
 
 from .description import NEUTRAL, Steering
 from .errors import IVCoTError
-from .limits import MAX_BATCH, check_range
+from .limits import MAX_BATCH, PERTURBATIONS, Perturbation, check_range
 from .noise import generator
 from .queries import Queries
-
-Perturbation = Literal["random", "noise", "dropout", "zero"]
-PERTURBATIONS: tuple[Perturbation, ...] = get_args(Perturbation)
 
 
 def swap(look: Queries, structure: Queries, amount: float = 1.0) -> Queries:

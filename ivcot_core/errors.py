@@ -14,6 +14,11 @@ class IVCoTError(ValueError):
     """Bad input. The message names the cause and what to do about it."""
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """CUDA has a class for it and Apple's GPUs only words. The class goes by name, so that torch is not imported."""
+    return type(error).__name__ == "OutOfMemoryError" or "out of memory" in str(error)
+
+
 @contextmanager
 def exit_with_message() -> Iterator[None]:
     """End a command with one line, not a traceback, when the fault is not the program's."""
@@ -24,7 +29,7 @@ def exit_with_message() -> Iterator[None]:
     except (IVCoTError, OSError) as error:
         sys.exit(f"error: {error}")
     except RuntimeError as error:
-        if "out of memory" not in str(error):  # matched by its words, so that this module need not import torch
+        if not is_out_of_memory(error):
             raise
         sys.exit(f"error: {error}\n{_LESS_MEMORY}")
     except KeyboardInterrupt:

@@ -19,7 +19,7 @@ from .presets import preset_named
 from .queries import Queries
 from .sampling import Snapshot, Trajectory, Velocity, guided_velocity, sigma_after, switched
 
-_PIXELS_AT_ONCE = 1 << 18
+_PIXELS_AT_ONCE_ON_A_CPU, _PIXELS_AT_ONCE = 512**2, 1024**2
 
 
 class Run(NamedTuple):
@@ -28,9 +28,10 @@ class Run(NamedTuple):
     snapshots: list[Snapshot]
 
 
-def pictures_at_once(description: Description, shape: Sequence[int]) -> int:
+def pictures_at_once(description: Description, shape: Sequence[int], device: torch.device) -> int:
     """How many latents of this shape to denoise or decode together."""
-    return max(1, _PIXELS_AT_ONCE // (shape[2] * shape[3] * description.compression**2))
+    pixels = _PIXELS_AT_ONCE_ON_A_CPU if device.type == "cpu" else _PIXELS_AT_ONCE
+    return max(1, pixels // (shape[2] * shape[3] * description.compression**2))
 
 
 def _starting_point(
@@ -39,8 +40,6 @@ def _starting_point(
     """The shape of one prompt's latents, the drawing's latents if there is one, and how much to denoise."""
     description = network.description
     if options.drawing is None:
-        if options.denoise is not None:
-            raise IVCoTError("denoise says how far to depart from a drawing, and no drawing was given.")
         return latent_shape(description, options.batch, options.width, options.height), None, 1.0
     pixels = silhouettes(options.drawing, description, options.width, options.height)
     shape = latent_shape(description, options.batch, pixels.shape[3], pixels.shape[2])
@@ -75,7 +74,8 @@ def runs(
         unguided = guided_velocity(network.denoiser, towards, away, cfg=1)
         return switched(velocity, unguided, trajectory.sigmas[preset.guided_steps].item())
 
-    groups = torch.arange(len(seeds)).split(max(1, pictures_at_once(network.description, shape) // options.batch))
+    at_once = pictures_at_once(network.description, shape, queries.qm.device)
+    groups = torch.arange(len(seeds)).split(max(1, at_once // options.batch))
     with tqdm(total=len(groups) * preset.steps, unit="step", disable=not options.progress, leave=False) as bar:
         for rows in groups:
             trajectory = Trajectory(preset.steps, shift, options.solver, denoise)

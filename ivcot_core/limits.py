@@ -1,5 +1,7 @@
 """Every limit on what users may ask for, and the sampling defaults."""
 
+from typing import Literal, get_args
+
 from .errors import IVCoTError
 
 MAX_PROMPT_TOKENS = 2048
@@ -14,6 +16,10 @@ MAX_LAYERS, MAX_STAGES = 256, 16  # that a config may claim for one part of a mo
 MAX_QUESTION_CHARACTERS = 100_000  # a question must also fit the context of the model that is asked
 MAX_REPLY_TOKENS = 2048
 MAX_VISUAL_GUIDANCE = 20.0
+
+Solver = Literal["dpm++", "euler"]
+Perturbation = Literal["random", "noise", "dropout", "zero"]
+SOLVERS, PERTURBATIONS = get_args(Solver), get_args(Perturbation)
 
 DEFAULT_STEPS = 20
 DEFAULT_CFG = 4.5

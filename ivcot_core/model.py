@@ -43,6 +43,8 @@ class IVCoT:
         acceleration: Acceleration = "none",
     ) -> None:
         """`fp8` halves the weights, `offload` keeps only the part at work on the device; see docs/performance.md."""
+        if not isinstance(dtype, torch.dtype | None):
+            raise IVCoTError(f"dtype must be a torch dtype, such as torch.bfloat16, not {dtype!r}.")
         accelerate(network, acceleration)
         self.network, self.description, self._fp8 = network, network.description, fp8
         # The encoder comes first, as it takes the weights' fingerprint, which fp8 would change.
@@ -107,7 +109,7 @@ class IVCoT:
     def decode(self, latents: Tensor) -> Tensor:
         """The pixels of `sample`'s latents, [batch, 3, height, width], nominally in -1..1 and not clamped."""
         unscaled = (latents / self.description.latent_scale).to(self.device, self.dtype)
-        parts = unscaled.split(pictures_at_once(self.description, latents.shape))
+        parts = unscaled.split(pictures_at_once(self.description, latents.shape, self.device))
         self._placement.bring(self.network.vae)
         return torch.cat([self.network.vae.decode(part) for part in parts])
 

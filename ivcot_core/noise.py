@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Integral
 
 import torch
 from torch import Tensor
 
 from .description import Description
+from .errors import IVCoTError
 from .limits import MAX_BATCH, MAX_SEED, check_range, check_size
 
 
 def generator(seed: int) -> torch.Generator:
+    if not isinstance(seed, Integral):
+        raise IVCoTError(f"seed must be a whole number, not {seed!r}.")
     check_range("seed", seed, 0, MAX_SEED)
-    return torch.Generator().manual_seed(seed)
+    return torch.Generator().manual_seed(int(seed))
 
 
 def latent_shape(description: Description, batch: int, width: int | None, height: int | None) -> tuple[int, ...]:

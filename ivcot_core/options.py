@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 from PIL import Image
 
 from .encoder import Prompts
 from .errors import IVCoTError
-from .limits import DEFAULT_CFG
+from .limits import DEFAULT_CFG, Solver
 from .queries import Queries
-from .sampling import Solver
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,19 @@ class Options:
     denoise: float | None = None  # lower follows `drawing` more closely; None suits the size
     layout_from: Prompts | Queries = None  # follow this prompt at first; it needs no structural queries
     switch: float | None = None  # the share of the schedule that `layout_from` has; None suits the size
+
+    def __post_init__(self) -> None:
+        for name in ("width", "height", "batch", "steps"):
+            if not isinstance(value := getattr(self, name), Integral | None):
+                raise IVCoTError(f"{name} must be a whole number, not {value!r}.")
+        if not isinstance(self.negative, str | None):
+            raise IVCoTError(f"negative must be one prompt, not {self.negative!r}.")
+        if not isinstance(self.drawing, Image.Image | None):
+            raise IVCoTError(f"drawing must be a PIL image, not {self.drawing!r}. Open it with PIL.Image.open.")
+        if self.denoise is not None and self.drawing is None:
+            raise IVCoTError("denoise says how far to depart from a drawing, and no drawing was given.")
+        if self.switch is not None and self.layout_from is None:
+            raise IVCoTError("switch says how long to follow layout_from, and no such prompt was given.")
 
     def seeds(self, prompts: int) -> list[int]:
         seeds = list(self.seed) if isinstance(self.seed, Sequence) else [self.seed] * prompts

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from .network import Network
-from .storage import cast
+from .storage import cast, require_fp8
 
 _HOST = torch.device("cpu")
 
@@ -21,6 +21,8 @@ class Placement:
     """With `offload`, only the part that is at work is on the device, and the others wait in host memory."""
 
     def __init__(self, network: Network, device: torch.device, dtype: torch.dtype, fp8: bool, offload: bool) -> None:
+        if fp8:
+            require_fp8(device)
         self._device, self._offload = device, offload
         self._resident: nn.Module | None = None
         for part in (network.cascade, network.denoiser, network.vae):

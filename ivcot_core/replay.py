@@ -40,19 +40,14 @@ class Replayed:
             return recording.output.clone()
 
     def _record(self, inputs: list[Tensor]) -> tuple[Tensor, _Recording]:
-        """Kernels must have run once before they are recorded, and that run gives the first result.
-
-        `torch.cuda.graph` would also empty the allocator's cache, at a cost to every picture.
-        """
+        """Kernels must have run once before they are recorded, and that run gives the first result."""
         main, side, graph = torch.cuda.current_stream(), _recording_stream(inputs[0].device), torch.cuda.CUDAGraph()
         side.wait_stream(main)
         with torch.cuda.stream(side):
             result = self._function(*inputs)
-            graph.capture_begin(capture_error_mode="thread_local")
-            try:
-                output = self._function(*inputs)
-            finally:
-                graph.capture_end()
         main.wait_stream(side)
         result.record_stream(main)
+        output = torch.empty_like(result)  # ComfyUI's allocator warns of a recorded allocation that is freed later
+        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):  # it frees earlier graphs' memory
+            output.copy_(self._function(*inputs))
         return result, _Recording(graph, inputs, output)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from diffusers import DPMSolverMultistepScheduler, FlowMatchEulerDiscreteScheduler
@@ -13,9 +13,8 @@ from .autoencoder import require_finite
 from .conditions import Condition
 from .denoiser import Denoiser
 from .errors import IVCoTError
-from .limits import MAX_CFG, MAX_STEPS, check_range
+from .limits import MAX_CFG, MAX_STEPS, Solver, check_range
 
-Solver = Literal["dpm++", "euler"]
 # (latents, timestep, sigma) to velocity. DPM-Solver++ rounds its timesteps down, so neither gives the other.
 Velocity = Callable[[Tensor, Tensor, Tensor], Tensor]
 

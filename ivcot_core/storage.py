@@ -4,30 +4,50 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from .errors import IVCoTError
 from .layers import Pointwise, recast, replace_layers
 
 FP8 = torch.float8_e4m3fn
+_LEAST_FOR_FP8 = 2**-7  # a matrix with no larger value would be rounded to four levels a side
 
 
-class Fp8Linear(nn.Linear):
-    """Widens its weight for each call, and so needs no hardware that computes in float8."""
+class FetchingLinear(nn.Linear):
+    """Brings its weight to the input's device and precision for each call. So fp8 needs no hardware of its own."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight.to(input.dtype), self.bias)
+        return linear(input, self.weight.to(input.device).to(input.dtype), self.bias)
 
 
-def _fp8_weights(module: nn.Module) -> set[Tensor]:
-    """The matrices of repeated blocks, which are nearly all of a model. One with a value out of range is spared."""
-    stacks = [stack for stack in module.modules() if isinstance(stack, nn.ModuleList)]
-    matrices = {layer.weight for s in stacks for layer in s.modules() if type(layer) in (nn.Linear, Pointwise)}
-    limit = torch.finfo(FP8).max
-    return {w for w in matrices if isinstance(w, Tensor) and all(abs(end) <= limit for end in w.detach().aminmax())}
+def _block_matrices(module: nn.Module, *kinds: type[nn.Module]) -> set[Tensor]:
+    """Those of repeated blocks, which are nearly all of a model."""
+    layers = [layer for stack in module.modules() if isinstance(stack, nn.ModuleList) for layer in stack.modules()]
+    return {layer.get_parameter("weight") for layer in layers if type(layer) in kinds}
 
 
-def cast(module: nn.Module, dtype: torch.dtype, fp8: bool = False, device: torch.device | None = None) -> None:
-    """Convert the weights one at a time, so that no second copy of the model is ever held. Buffers keep their type."""
-    narrowed = _fp8_weights(module) if fp8 else set()
+def _suits_fp8(weight: Tensor) -> bool:
+    low, high = weight.detach().aminmax()
+    return _LEAST_FOR_FP8 <= max(-low.item(), high.item()) <= torch.finfo(FP8).max
+
+
+def require_fp8(device: torch.device) -> None:
+    if device.type == "mps":
+        raise IVCoTError("Apple's GPUs cannot read fp8 weights. Turn fp8 off.")
+
+
+def cast(
+    module: nn.Module, dtype: torch.dtype, fp8: bool = False, device: torch.device | None = None, offload: bool = False
+) -> None:
+    """Convert the weights one at a time, so that no second copy of the model is ever held. Buffers keep their type.
+
+    With `offload`, the blocks' linear layers keep their matrices where they are.
+    """
+    narrowed = set(filter(_suits_fp8, _block_matrices(module, nn.Linear, Pointwise))) if fp8 else set()
+    left = _block_matrices(module, nn.Linear) if offload else set()
     for weight in module.parameters():
-        weight.data = weight.data.to(device, FP8 if weight in narrowed else dtype)
-    replace_layers(module, lambda m: recast(m, Fp8Linear) if type(m) is nn.Linear and m.weight in narrowed else None)
-    module.to(device)
+        weight.data = weight.data.to(None if weight in left else device, FP8 if weight in narrowed else dtype)
+    for buffer in module.buffers():
+        buffer.data = buffer.to(device)
+    fetched = narrowed | left
+    replace_layers(
+        module, lambda m: recast(m, FetchingLinear) if type(m) is nn.Linear and m.weight in fetched else None
+    )

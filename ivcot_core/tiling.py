@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from itertools import pairwise, product
 
-import torch
 from torch import Tensor
+
+from .errors import is_out_of_memory
 
 _SMALLEST_SIDE = 8
 
@@ -48,6 +49,8 @@ def within_memory(run: Callable[[int], Tensor], side: int) -> Tensor:
     while side >= 2 * _SMALLEST_SIDE:
         try:
             return run(side)
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             side //= 2
     return run(side)

@@ -98,7 +98,11 @@ class AskPicture(io.ComfyNode):
             description="Answers a question about a picture, reasoning first.",
             inputs=[
                 _reasoner_input(),
-                io.Image.Input("image", tooltip="Each picture of a batch is asked in turn."),
+                io.Image.Input(
+                    "image",
+                    tooltip="Each picture of a batch is asked in turn. Load Image drops transparency; restore it with "
+                    "Join Image with Alpha, and it counts as white.",
+                ),
                 io.String.Input("question", multiline=True, placeholder="question", tooltip="What you want to know."),
                 *_decoding_inputs(),
             ],

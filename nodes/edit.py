@@ -4,7 +4,8 @@ from comfy_api.latest import io
 
 from ..ivcot_core import limits
 from ..ivcot_core.description import NEUTRAL
-from ..ivcot_core.edits import PERTURBATIONS, Perturbation, morph, perturb, steer, swap
+from ..ivcot_core.edits import morph, perturb, steer, swap
+from ..ivcot_core.limits import PERTURBATIONS, Perturbation
 from .sockets import CATEGORY, Encoded, QmSocket, QsSocket, joined, query_inputs, seed_input
 
 

@@ -20,12 +20,19 @@ def _config_file(folder: str) -> Path:
     return Path(folder_paths.get_full_path_or_raise(FOLDER, f"{folder}/config.json"))
 
 
+def _holds_a_reasoner(folder: str) -> bool:
+    try:
+        return b'"mask_token_id"' in _config_file(folder).read_bytes()
+    except OSError:  # a broken link must not keep the nodes from loading
+        return False
+
+
 def _folder_names() -> list[str]:
     """Those that hold a masked-diffusion model, apart from the downloads of the known names."""
     files = map(Path, folder_paths.get_filename_list(FOLDER))
     folders = {file.parent.as_posix() for file in files if file.name == "config.json"}
     folders -= {release.hub_id for release in REASONERS.values()}
-    return sorted(folder for folder in folders if b'"mask_token_id"' in _config_file(folder).read_bytes())
+    return sorted(filter(_holds_a_reasoner, folders))
 
 
 class LoadReasoner(io.ComfyNode):

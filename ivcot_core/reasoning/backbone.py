@@ -49,10 +49,14 @@ _ATTENTION = "ivcot_both_ways"
 AttentionInterface.register(_ATTENTION, _attend_both_ways)
 
 
-def _llama_config(config: Config) -> LlamaConfig:
-    for name, value in _AS_LLAMA.items():
+def require_options(config: Config, supported: Config) -> None:
+    for name, value in supported.items():
         if config.get(name, value) != value:
             raise IVCoTError(f"The model's config sets {name} to {config[name]!r}, and only {value!r} is supported.")
+
+
+def _llama_config(config: Config) -> LlamaConfig:
+    require_options(config, _AS_LLAMA)
     return LlamaConfig(
         vocab_size=config.get("embedding_size") or config["vocab_size"],
         hidden_size=config["d_model"],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ..catalog import DEMO, REASONERS
 from ..errors import IVCoTError
 from ..files import PICTURE_FORMATS, atomic_write, refuse_existing
+from ..startup import lasting_imports
 from .settings import SCHEDULES, SCORES, Settings
 
 if TYPE_CHECKING:
@@ -24,14 +25,16 @@ def add_reasoner_flags(command: argparse.ArgumentParser) -> None:
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--dtype", choices=("float32", "bfloat16"), help="default: bfloat16 on GPUs that have it, otherwise float32")
     add("--fp8", action="store_true", help="keep most weights in 8 bits")
+    add("--offload", action="store_true", help="keep most weights in host memory, for small cards; slower")
 
 
 def reasoner_from(arguments: argparse.Namespace) -> "Reasoner":
-    import torch
+    with lasting_imports():
+        import torch
 
-    from .reasoner import Reasoner
+        from .reasoner import Reasoner
 
-    options = {name: getattr(arguments, name) for name in ("image_tokenizer", "device", "fp8", "models_dir")}
+    options = {name: getattr(arguments, name) for name in ("image_tokenizer", "device", "fp8", "offload", "models_dir")}
     return Reasoner.load(arguments.model, dtype=arguments.dtype and getattr(torch, arguments.dtype), **options)
 
 
@@ -43,10 +46,11 @@ def _ask(arguments: argparse.Namespace) -> None:
         raise IVCoTError(f"--figure must name a file that ends in {', '.join(PICTURE_FORMATS)}, not {figure}.")
     if figure and not arguments.overwrite:
         refuse_existing(figure, "add --overwrite")
-    from tqdm import tqdm
+    with lasting_imports():
+        from tqdm import tqdm
 
-    from ..pictures import read_picture
-    from .figure import unmasking_figure
+        from ..pictures import read_picture
+        from .figure import unmasking_figure
 
     picture, reasoner = read_picture(arguments.image), reasoner_from(arguments)
     options = asdict(settings) | {"think": arguments.think, "system": arguments.system}
@@ -60,7 +64,8 @@ def _ask(arguments: argparse.Namespace) -> None:
 
 
 def _pick(arguments: argparse.Namespace) -> None:
-    from ..pictures import read_picture
+    with lasting_imports():
+        from ..pictures import read_picture
 
     for path in arguments.images:
         read_picture(path)  # a bad file is reported before a model is loaded

@@ -25,6 +25,12 @@ class Decoded(NamedTuple):
     pdm: list[float] | None
 
 
+def require_numbers(logits: Tensor) -> Tensor:
+    if not logits.isfinite().all():
+        raise IVCoTError("The model's outputs are not numbers. Check its files, or use float32 without fp8.")
+    return logits
+
+
 def decode(predict: Predict, mask: int, settings: Settings, progress: Progress) -> Decoded:
     size, steps = settings.block_length, settings.steps // settings.blocks
     counts = commit_counts(settings.schedule or "uniform", size, steps)
@@ -41,8 +47,7 @@ def decode(predict: Predict, mask: int, settings: Settings, progress: Progress) 
             scores = scores * position_step_penalty(places, size, within + 1, steps, settings.gamma)
         best = scores.argsort(descending=True, stable=True)[: counts[within]]
         top, chosen = logits[best].max(dim=-1)
-        if not top.isfinite().all():
-            raise IVCoTError("The model's outputs are not numbers. Check its files, or use float32 without fp8.")
+        require_numbers(top)
         tokens[undecided[best]], commit_steps[undecided[best]] = chosen.cpu(), step
         if settings.pdm:
             pdm[undecided[best]] = prompt_dependency(*probabilities(branches[:, best])).cpu()

@@ -9,6 +9,7 @@ from transformers import SiglipVisionConfig
 from transformers.models.siglip.modeling_siglip import SiglipEncoder, SiglipVisionEmbeddings
 
 from ..description import Config
+from .backbone import require_options
 from .chat import Chat
 from .network import Habits, Network
 from .views import Size, best_canvas, to_pixels, whole_and_tiles, without_padding
@@ -24,6 +25,12 @@ _HABITS = Habits(
 )
 _TOWER_HEADS = 16  # in no file of the checkpoint
 _POOLING = 2
+_VIEWING = {
+    "image_aspect_ratio": "anyres",
+    "mm_patch_merge_type": "spatial_unpad",
+    "mm_spatial_pool_mode": "bilinear",
+    "mm_spatial_pool_stride": _POOLING,
+}
 
 
 class Tower(nn.Module):
@@ -53,6 +60,7 @@ class Lavida(Network):
     def __init__(self, config: Config, chat: Chat, patch: int, width: int, hidden: int, layers: int) -> None:
         """The sizes are the tower's, which `config` lacks."""
         super().__init__(config, chat, _HABITS)
+        require_options(config, _VIEWING)
         self.columns = chat.size
         self.canvases: list[Size] = [(across, down) for across, down in config["image_grid_pinpoints"]]
         self.side = math.gcd(*(length for canvas in self.canvases for length in canvas))

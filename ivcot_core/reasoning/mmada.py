@@ -43,7 +43,9 @@ class Mmada(Network):
         turns = [*(chat.turn("system", f"\n{system}") if system else []), *chat.turn("user", f"\n{question}")]
         return [chat.start + _UNDERSTAND], [chat.start, *turns, *chat.header("assistant"), *chat.spell("\n")]
 
-    def store_as(self, dtype: torch.dtype, fp8: bool = False, device: torch.device | None = None) -> None:
+    def store_as(
+        self, dtype: torch.dtype, fp8: bool, device: torch.device | None = None, offload: bool = False
+    ) -> None:
         """The image tokenizer stays in float32: only the signs of its outputs count, and rounding flips them."""
-        cast(self.backbone, dtype, fp8, device)
+        cast(self.backbone, dtype, fp8, device, offload)
         cast(self.magvit, torch.float32, device=device)

@@ -52,8 +52,10 @@ class Network(nn.Module, ABC):
     def frame(self, question: str, system: str) -> tuple[list[int], list[int]]:
         """The tokens before the picture, and those after it."""
 
-    def store_as(self, dtype: torch.dtype, fp8: bool = False, device: torch.device | None = None) -> None:
-        cast(self, dtype, fp8, device)
+    def store_as(
+        self, dtype: torch.dtype, fp8: bool, device: torch.device | None = None, offload: bool = False
+    ) -> None:
+        cast(self, dtype, fp8, device, offload)
 
     def logits(self, states: Tensor) -> Tensor:
         return self.backbone.head(states)[..., : self.columns].float()

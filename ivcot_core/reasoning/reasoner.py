@@ -1,5 +1,6 @@
 """The reasoner's front door."""
 
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,8 +18,9 @@ from ..hub import Progress
 from ..limits import MAX_QUESTION_CHARACTERS
 from ..pictures import as_viewed, on_white, read_picture
 from ..sources import Location, Store
+from ..storage import require_fp8
 from .branches import Branches, embed_prompt
-from .decoding import decode
+from .decoding import decode, require_numbers
 from .equations import probabilities
 from .loading import load_reasoner
 from .network import Network
@@ -27,6 +29,10 @@ from .settings import Settings
 
 MATCH_QUESTION = "Does the picture show {prompt}? Answer yes or no."
 VERDICT_LENGTH = 2  # the word, and the end of the turn
+
+
+class NoRoomError(IVCoTError):
+    """This question is too long, though the model is sound."""
 
 
 class Seen(NamedTuple):
@@ -66,13 +72,19 @@ class Reasoner:
         device: str | torch.device | None = None,
         dtype: torch.dtype | None = None,
         fp8: bool = False,
+        offload: bool = False,
         models_dir: Location | None = None,
     ) -> "Reasoner":
-        """Load a known name, a folder or a hub id. `image_tokenizer` is MMaDA's MAGVITv2, found or fetched if None."""
+        """Load a known name, a folder or a hub id. `image_tokenizer` is MMaDA's MAGVITv2, found or fetched if None.
+
+        With `offload`, the layers' matrices stay in host memory, and each is sent to the device for its turn.
+        """
         place = default_device() if device is None else usable_device(device)
+        if fp8:
+            require_fp8(place)
         store = replace(Store.at(models_dir), announce=lambda notice: print(notice, file=sys.stderr))
         network = load_reasoner(model, image_tokenizer, store)
-        network.store_as(dtype or default_dtype(place), fp8, place)
+        network.store_as(dtype or default_dtype(place), fp8, place, offload)
         return cls(network)
 
     @torch.no_grad()
@@ -107,24 +119,26 @@ class Reasoner:
         return Reply(*decoded, self.network.chat.pieces(decoded.tokens))
 
     @torch.no_grad()
-    def match(self, images: Sequence[Picture], prompt: str, progress: Progress = _silent) -> list[float]:
+    def match(self, images: Picture | Sequence[Picture], prompt: str, progress: Progress = _silent) -> list[float]:
         """For each picture, the probability of yes rather than no when asked whether it shows `prompt`."""
         if not prompt.strip():
             raise IVCoTError("The prompt is empty. Write what the pictures should show.")
+        images = [images] if isinstance(images, Image.Image | str | os.PathLike | Seen) else images
         network, question = self.network, MATCH_QUESTION.format(prompt=prompt.strip().rstrip("."))
         masks, chances = torch.full([VERDICT_LENGTH], network.chat.mask), []
         words = [sorted({network.chat.spell(form)[0] for form in (word, word.title())}) for word in ("yes", "no")]
         for done, image in enumerate(images, start=1):
             embeds = self._prompt(image, question, None, VERDICT_LENGTH, blind=False)
             logits = Branches(network, embeds, network.habits.prefix_cache)(masks, torch.tensor([0]))[0, 0]
-            chances.append(probabilities(torch.stack([logits[ids].logsumexp(dim=0) for ids in words]))[0].item())
+            verdicts = require_numbers(torch.stack([logits[ids].logsumexp(dim=0) for ids in words]))
+            chances.append(probabilities(verdicts)[0].item())
             progress(done, len(images))
         return chances
 
     def _prompt(self, image: Picture, question: str, system: str | None, length: int, blind: bool) -> Tensor:
         system = self.network.habits.system if system is None else system
         if (size := len(question) + len(system)) > MAX_QUESTION_CHARACTERS:
-            raise IVCoTError(f"The question has {size:,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}.")
+            raise NoRoomError(f"The question has {size:,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}.")
         before, after = self.network.frame(self._understood(question.strip()), system)
         self._require_room(question=len(before) + len(after), reply=length)  # before the picture costs anything
         picture = self.look(image).embeds
@@ -143,7 +157,7 @@ class Reasoner:
     def _require_room(self, **tokens: int) -> None:
         if sum(tokens.values()) > (context := self.network.backbone.context):
             parts = ", ".join(f"{count:,} for the {part}" for part, count in tokens.items())
-            raise IVCoTError(
+            raise NoRoomError(
                 f"The model reads at most {context:,} tokens, and this needs {parts}. "
                 "Shorten the question or lower length."
             )

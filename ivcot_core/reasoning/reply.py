@@ -12,7 +12,8 @@ _MARKERS = [
     for pattern in (
         r"(?:answer\W*)?\\boxed\{\s*(?:\\text\w*\{)?((?:[^{}]|\{[^{}]*\})+)\}",
         r"<answer>\s*([^<]*[^<\s])",
-        r"\banswer\**(?:\s*:|\s+is\b:?)[\s*]*(?=([^\s*][^\n]*))",
+        r"\banswer\**\s*:[\s*]*(?=([^\s*].*))",
+        r"\banswer\**\s+is\b:?[\s*]*(?=([^\s*].*))",
         r"</think>\s*(?=(\S.*))",
     )
 ]

@@ -40,7 +40,7 @@ def load_into_comfy(
     accelerate(network, acceleration)
     accept_sana_loras()
     device, vae_device = management.get_torch_device(), management.vae_device()
-    dtype = main_precision(device)
+    dtype = main_precision(device, fp8)
     vae = native_vae(network, vae_device, precision(management.vae_dtype(vae_device, [torch.bfloat16]), vae_device))
     encoder = _native_encoder(network, dtype, fp8)
     return native_model(network, vae, device, dtype, fp8), encoder, vae

@@ -5,6 +5,7 @@ import comfy.utils
 import torch
 from comfy.model_patcher import ModelPatcher
 
+from ...ivcot_core.storage import require_fp8
 from .offloading import bring_loose_weights
 
 
@@ -18,7 +19,9 @@ def precision(chosen: torch.dtype, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if chosen != torch.float32 and management.should_use_bf16(device) else torch.float32
 
 
-def main_precision(device: torch.device) -> torch.dtype:
+def main_precision(device: torch.device, fp8: bool) -> torch.dtype:
+    if fp8:
+        require_fp8(device)
     return precision(management.unet_dtype(device, supported_dtypes=[torch.bfloat16, torch.float32]), device)
 
 

@@ -1,16 +1,18 @@
 """Lets the stock LoRA loaders read Sana LoRAs as diffusers and PEFT save them.
 
-ComfyUI knows such names only for its own model classes, and has no way to register more. So its loading function is
+ComfyUI knows such names only for its own model classes, and has no way to register more. So two of its functions are
 wrapped, and LoRAs for any other model pass through untouched.
 """
 
 import json
+import logging
 import math
 import re
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
 
+import comfy.lora
 import comfy.sd
 import torch
 from torch import nn
@@ -20,16 +22,24 @@ from ...ivcot_core.weights import Weights
 from .model import IVCoTSana
 
 _OURS = "diffusion_model.denoiser.transformer."
+_PREFIXES = ("", "transformer.", "base_model.model.", "diffusion_model.")
 _NAME = re.compile(
     r"(?:diffusion_model\.|denoiser\.|base_model\.model\.|transformer\.)*(?P<layer>.+?)"
-    r"(?P<part>\.(?:(?P<down>lora_A|lora[._]down)|(?P<up>lora_B|lora[._]up))(?:\.default)?\.weight|\.alpha)"
+    r"(?P<part>\.(?:(?P<down>lora_A|lora[._]down)|(?P<up>lora_B|lora[._]up))(?:\.default)?\.weight|\.alpha|\.dora_scale)"
 )
 
 
-def _alpha(layer: str, rank: int, metadata: dict[str, str]) -> float:
-    """diffusers keeps PEFT's settings in the file's header. Without them it scales by one, and so do we."""
-    stored = json.loads(metadata.get("lora_adapter_metadata", "{}"))
-    settings = {name.removeprefix("transformer."): value for name, value in stored.items()}
+def _settings(metadata: dict[str, str]) -> dict[str, Any]:
+    """diffusers keeps PEFT's settings in the file's header."""
+    try:
+        stored = dict(json.loads(metadata.get("lora_adapter_metadata", "{}")))
+    except (ValueError, TypeError) as error:
+        raise IVCoTError("The settings in this LoRA's header are damaged. Download it again.") from error
+    return {name.removeprefix("transformer."): value for name, value in stored.items()}
+
+
+def _alpha(layer: str, rank: int, settings: dict[str, Any]) -> float:
+    """Without settings diffusers scales by one, and so do we."""
     particular = [
         alpha for name, alpha in (settings.get("alpha_pattern") or {}).items() if f".{layer}".endswith(f".{name}")
     ]
@@ -39,7 +49,9 @@ def _alpha(layer: str, rank: int, metadata: dict[str, str]) -> float:
 
 def _renamed(lora: Weights, sana: nn.Module, metadata: dict[str, str]) -> Weights:
     """ComfyUI only logs a LoRA that does not fit, and draws without it."""
-    weights, renamed = sana.state_dict(), {}
+    weights, settings, renamed = sana.state_dict(), _settings(metadata), {}
+    if not settings and any(name.startswith("base_model.") for name in lora):
+        logging.warning("IV-CoT: set this LoRA's strength to the lora_alpha / r of its adapter_config.json.")
     for name, tensor in lora.items():
         if "lora_magnitude_vector" in name:
             raise IVCoTError("This is a DoRA in PEFT's naming, which ComfyUI cannot apply. Use a plain LoRA.")
@@ -54,7 +66,7 @@ def _renamed(lora: Weights, sana: nn.Module, metadata: dict[str, str]) -> Weight
             )
         renamed[_OURS + match["layer"] + match["part"]] = tensor
         if match["down"]:
-            alpha = torch.tensor(float(_alpha(match["layer"], len(tensor), metadata)))
+            alpha = torch.tensor(float(_alpha(match["layer"], len(tensor), settings)))
             renamed.setdefault(f"{_OURS}{match['layer']}.alpha", alpha)
     if not any(name.startswith((_OURS, "lora_unet_denoiser_")) for name in renamed):
         raise IVCoTError("No layer of this LoRA is one of Sana's. Use a Sana LoRA in diffusers' or PEFT's naming.")
@@ -71,6 +83,21 @@ def _for_sana_too(load: Callable[..., Any]) -> Callable[..., Any]:
     return load_lora
 
 
+def _with_sana_names(list_keys: Callable[..., dict[str, str]]) -> Callable[..., dict[str, str]]:
+    """The bypass and hook loaders see no header, and need only the names."""
+
+    @wraps(list_keys)
+    def keys(model: Any, *arguments: Any, **named: Any) -> dict[str, str]:
+        found = list_keys(model, *arguments, **named)
+        if not isinstance(model, IVCoTSana):
+            return found
+        layers = {name.removeprefix(_OURS): key for name, key in found.items() if name.startswith(_OURS)}
+        return found | {prefix + name: key for name, key in layers.items() for prefix in _PREFIXES}
+
+    return keys
+
+
 @cache
 def accept_sana_loras() -> None:
     comfy.sd.load_lora_for_models = _for_sana_too(comfy.sd.load_lora_for_models)
+    comfy.lora.model_lora_keys_unet = _with_sana_names(comfy.lora.model_lora_keys_unet)

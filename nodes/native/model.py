@@ -55,11 +55,11 @@ class _HostedDenoiser(nn.Module):
     ) -> Tensor:
         if TIMESTEP_KEY in transformer_options:
             timestep = torch.full_like(timestep, transformer_options[TIMESTEP_KEY])
-        velocity = self._bound_to(context, weighting)(x, timestep)
         if contrast is None:
-            return velocity
-        away = self._bound_to(contrast, weighting)(x, timestep)
-        return guided(velocity.float(), away.float(), structure_guidance)
+            return self._bound_to(context, weighting)(x, timestep)
+        both = self._bound_to(torch.cat([context, contrast]), weighting)(torch.cat([x, x]), timestep.repeat(2))
+        towards, away = both.float().chunk(2)
+        return guided(towards, away, structure_guidance)
 
     def _bound_to(self, context: Tensor, weighting: tuple[int, float]) -> Bound:
         for known, known_weighting, bound in self.bound:
@@ -106,6 +106,14 @@ class IVCoTSana(comfy.model_base.BaseModel):
             conds["contrast"] = CONDRegular(torch.cat([displaced, context[:, condition.structural :]], dim=1))
             conds["structure_guidance"] = CONDConstant(condition.steering.guidance)
         return conds
+
+    def process_timestep(self, timestep: Tensor, **_: Any) -> Tensor:
+        """Some stock nodes that set the shift, such as ModelSamplingAuraFlow, also count time from 0 to 1."""
+        return timestep * (TIMESTEPS / getattr(self.model_sampling, "multiplier", 1))
+
+    def get_dtype_inference(self) -> torch.dtype:
+        """A precision that another node forces is passed over, as start-up flags are."""
+        return self.get_dtype()
 
     def process_latent_out(self, latent: Tensor) -> Tensor:
         return super().process_latent_out(require_finite(latent, "Sampling"))

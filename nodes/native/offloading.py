@@ -7,7 +7,7 @@ from comfy.ops import manual_cast
 from torch import nn
 
 from ...ivcot_core.layers import Doubling, Pointwise, recast, replace_layers
-from ...ivcot_core.storage import Fp8Linear
+from ...ivcot_core.storage import FetchingLinear
 
 
 class _Pointwise(ops.Conv2d, Pointwise):
@@ -23,7 +23,7 @@ _TWINS: dict[type[nn.Module], type[nn.Module]] = {
     nn.Linear: ops.Linear,
     nn.Embedding: ops.Embedding,
     nn.Conv2d: ops.Conv2d,
-    Fp8Linear: manual_cast.Linear,
+    FetchingLinear: manual_cast.Linear,
     Pointwise: _Pointwise,
     Doubling: _Doubling,
 }

@@ -16,7 +16,7 @@ from ...ivcot_core.sources import Store
 from .host import main_precision, make_ready, report_progress
 from .offloading import make_offloadable
 
-_PROMPT_TOKENS = 1536  # a picture and a long question
+_FRAME_TOKENS = 1200  # a picture, and the words that go around a question
 _LOOKING_MEMORY = 1 << 30  # MAGVITv2's feature maps, which are larger than SigLIP's
 _BYTES_PER_LOGIT = 32  # both branches, their guided sum, and its probabilities in float64
 
@@ -27,14 +27,14 @@ class NativeReasoner:
     ) -> None:
         network = load_reasoner(model, None, Store(folders, report_progress, announce))
         device = management.get_torch_device()
-        self._dtype = main_precision(device)
+        self._dtype = main_precision(device, fp8)
         network.store_as(self._dtype, fp8)
         make_offloadable(network)
         self.reasoner = Reasoner(network)
         self.patcher = ModelPatcher(network, device, management.unet_offload_device())
 
     def ask(self, pictures: Sequence[Image.Image], question: str, think: bool, settings: Settings) -> list[Reply]:
-        self._load(settings.length)
+        self._load(question, settings.length)
         replies: list[Reply] = []
 
         def progress(step: int, steps: int) -> None:
@@ -46,13 +46,18 @@ class NativeReasoner:
         return replies
 
     def match(self, pictures: Sequence[Image.Image], prompt: str) -> list[float]:
-        self._load(VERDICT_LENGTH)
+        self._load(prompt, VERDICT_LENGTH)
         return self.reasoner.match(pictures, prompt, report_progress)
 
-    def _load(self, length: int) -> None:
+    def _load(self, question: str, length: int) -> None:
         """With room for two branches' keys and values in every layer, one layer's activations, and the logits."""
         llama = self.reasoner.network.backbone.llama.config
         widths = 2 * llama.num_hidden_layers * llama.hidden_size + 4 * llama.intermediate_size
-        states = 2 * (_PROMPT_TOKENS + length) * widths * self._dtype.itemsize
+        states = (
+            2
+            * min(_FRAME_TOKENS + len(question) + length, llama.max_position_embeddings)
+            * widths
+            * self._dtype.itemsize
+        )
         needed = max(_LOOKING_MEMORY, states + length * llama.vocab_size * _BYTES_PER_LOGIT)
         make_ready(self.patcher, needed)

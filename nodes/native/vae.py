@@ -19,17 +19,21 @@ _TILE_MAPS, _PICTURE_MAPS = 8, 2
 
 
 class _HostedAutoencoder(nn.Module):
-    def __init__(self, autoencoder: Autoencoder) -> None:
+    def __init__(self, autoencoder: Autoencoder, ratio: int) -> None:
         super().__init__()
-        self.autoencoder = autoencoder
+        self.autoencoder, self._ratio = autoencoder, ratio
 
     def encode(self, pixels: Tensor) -> Tensor:
         bring_loose_weights(self, pixels.device)
         return self.autoencoder.encode(pixels)
 
-    def decode(self, latents: Tensor) -> Tensor:
+    def decode(self, latents: Tensor, tile: int = TILE_PIXELS) -> Tensor:
         bring_loose_weights(self, latents.device)
-        return self.autoencoder.decode(latents)
+        return self.autoencoder.decode(latents, tile)
+
+    def decode_tiled(self, latents: Tensor, tile_x: int | None = None, **_: object) -> Tensor:
+        """ComfyUI's own tiling would cut up the latents, all of which DC-AE's attention needs to see."""
+        return self.decode(latents, tile_x * self._ratio if tile_x else TILE_PIXELS)
 
 
 def _blank_vae() -> comfy.sd.VAE:
@@ -55,7 +59,8 @@ def native_vae(network: Network, device: torch.device, dtype: torch.dtype) -> co
     prepare_part(network.vae, dtype)
     make_offloadable(network.vae)
     vae = _blank_vae()
-    vae.first_stage_model = _HostedAutoencoder(network.vae)
+    vae.first_stage_model = _HostedAutoencoder(network.vae, ratio)
+    vae.handles_tiling = True
     vae.patcher = ModelPatcher(vae.first_stage_model, device, management.vae_offload_device())
     vae.device, vae.output_device, vae.vae_dtype = device, management.intermediate_device(), dtype
     vae.latent_channels = network.description.latent_channels

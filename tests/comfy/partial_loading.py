@@ -8,6 +8,7 @@ sys.path.insert(0, ".")
 importlib.import_module("comfy.options").enable_args_parsing()
 torch = importlib.import_module("torch")
 native = importlib.import_module("pack.nodes.native")
+offloading = importlib.import_module("pack.nodes.native.offloading")
 
 
 def outputs(device, share, fp8):
@@ -17,14 +18,14 @@ def outputs(device, share, fp8):
         patcher.load_device = device
         patcher.patch_model(device, lowvram_model_memory=share * patcher.model_size())
         assert patcher.model.model_lowvram == bool(share)
-    native.bring_loose_weights(cascade.model, device)
+    offloading.bring_loose_weights(cascade.model, device)
     model.pre_run()
     queries = cascade.model.connect(cascade.model.semantic_inputs[None])
     if device.type == "cpu":  # the language model inspects its mask, which has no values on the meta device
         queries = torch.cat(cascade.model([[1, 2, 3]]), dim=1)
     latents = torch.ones(1, vae.latent_channels, 8, 8, device=device)
     velocity = model.model.diffusion_model.denoiser(latents, torch.ones(1, device=device), queries)
-    native.bring_loose_weights(vae.first_stage_model, device)
+    offloading.bring_loose_weights(vae.first_stage_model, device)
     return vae.first_stage_model.autoencoder.decoder(velocity)
 
 

@@ -103,7 +103,7 @@ def test_the_template_browser_shows_every_thumbnail(page):
     page.evaluate("app.extensionManager.command.execute('Comfy.BrowseTemplates')")
     page.get_by_role("dialog").get_by_text("ComfyUI-IV-CoT").first.click()
     for name in NAMES:
-        thumbnail = page.locator(f"img[src$='/{name}.jpg']").first
+        thumbnail = page.get_by_role("dialog").get_by_alt_text(name, exact=True).first
         thumbnail.scroll_into_view_if_needed()
         assert thumbnail.evaluate("image => image.decode().then(() => image.naturalWidth)")
     shoot(page, "templates")

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from comfy_server import ROOT, assert_same, prompts_of, seed_of, workflow
+from comfy_server import ROOT, assert_same, inputs_of, node, prompts_of, seed_of, workflow
 
 
 def test_partial_loading_tiling_and_a_card_without_bfloat16(comfyui_path, tmp_path):
@@ -21,4 +21,24 @@ def test_the_fast_preset_is_the_librarys(server, demo, steps):
     graph = workflow("text_to_image")
     graph["3"]["inputs"].update(preset="fast", steps=steps)
     expected = demo.generate(prompts_of(graph), seed=seed_of(graph), preset="fast", steps=steps or None)
+    assert_same(server.run(graph).pictures, expected)
+
+
+def test_the_stock_tiled_decoder_leaves_no_seam(server, demo):
+    graph = workflow("text_to_image")
+    graph["3"]["inputs"].update(width=160, height=96, steps=2)
+    graph["4"]["class_type"] = "VAEDecodeTiled"
+    graph["4"]["inputs"].update(tile_size=64, overlap=0, temporal_size=64, temporal_overlap=8)
+    expected = demo.generate(prompts_of(graph), seed=seed_of(graph), width=160, height=96, steps=2)
+    assert_same(server.run(graph).pictures, expected)
+
+
+@pytest.mark.parametrize(
+    ("patch", "inputs"), [("ModelSamplingAuraFlow", {"shift": 3.0}), ("ModelComputeDtype", {"dtype": "fp16"})]
+)
+def test_stock_patches_that_assume_other_models_do_no_harm(server, patch, inputs):
+    graph = workflow("stock_ksampler")
+    (sampler,) = inputs_of(graph, "KSampler")
+    expected = server.run(graph).pictures
+    graph["patch"], sampler["model"] = node(patch, model=["1", 0], **inputs), ["patch", 0]
     assert_same(server.run(graph).pictures, expected)

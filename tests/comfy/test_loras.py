@@ -67,6 +67,15 @@ def test_a_diffusers_lora_has_the_strength_that_its_header_gives(server, demo, l
     assert_same(server.run(graph_with(file)).pictures, merged_by_peft(model).generate(PROMPT, steps=STEPS))
 
 
+def test_the_bypass_loader_applies_it_too(server, demo, loras):
+    model = adapted(demo, lora_alpha=4)
+    model.save_pretrained(loras / "bypass")
+    graph = graph_with("bypass/adapter_model.safetensors")
+    graph["lora"]["class_type"] = "LoraLoaderBypassModelOnly"
+    assert_same(server.run(graph).pictures, merged_by_peft(model).generate(PROMPT, steps=STEPS))
+    assert_same(server.run(graph_with(None)).pictures, demo.generate(PROMPT, steps=STEPS))
+
+
 def test_a_lora_also_changes_fp8_weights(server, demo, loras):
     adapted(demo, lora_alpha=16).save_pretrained(loras / "strong")
     plain, patched = (server.run(graph_with(f, fp8=True)).pictures for f in (None, "strong/adapter_model.safetensors"))

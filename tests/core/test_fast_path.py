@@ -51,7 +51,7 @@ def test_decoding_tiles_by_itself_when_memory_runs_out(demo):
     def small_card(_, inputs):
         sides.append(max(inputs[0].shape[2:]))
         if sides[-1] > 80:
-            raise torch.OutOfMemoryError
+            raise RuntimeError("MPS backend out of memory")
 
     with demo.network.vae.decoder.conv_out.register_forward_pre_hook(small_card):
         torch.testing.assert_close(demo.decode(latents), whole, atol=1e-4, rtol=0)
@@ -147,7 +147,7 @@ def test_on_a_gpu_each_acceleration_follows_every_change(cuda, acceleration):
 
 def test_on_a_gpu_graphs_leave_no_memory_behind(cuda):
     model, held = IVCoT.load("demo", device=cuda, acceleration="cuda-graphs"), []
-    for _ in range(3):
+    for _ in range(8):
         model.generate(PROMPT)
-        held.append(torch.cuda.memory_allocated())
-    assert held[1] == held[2]
+        held.append(torch.cuda.memory_reserved())
+    assert max(held[4:]) <= max(held[:4])

@@ -125,3 +125,19 @@ def test_the_command_overwrites_only_when_asked(tmp_path):
 def test_an_unusable_device_is_named():
     with pytest.raises(IVCoTError, match="Cannot use the device 'gpu'"):
         IVCoT.load("demo", device="gpu")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"width": 64.0}, "width must be a whole number"),
+        ({"seed": 1.5}, "seed must be a whole number"),
+        ({"negative": ["a circle"]}, "negative must be one prompt"),
+        ({"drawing": "drawing.png"}, "PIL.Image.open"),
+        ({"denoise": 0.5}, "no drawing was given"),
+        ({"switch": 0.5}, "no such prompt was given"),
+    ],
+)
+def test_slips_in_python_name_their_cause(demo, options, message):
+    with pytest.raises(IVCoTError, match=message):
+        demo.generate("a circle", **options)

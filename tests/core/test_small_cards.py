@@ -38,10 +38,11 @@ def test_fp8_shares_queries_with_the_whole_model_and_is_never_saved(demo, tmp_pa
 
 
 def test_a_matrix_beyond_the_range_of_fp8_is_spared():
-    layers = nn.ModuleList([nn.Linear(2, 2), nn.Linear(2, 2)]).requires_grad_(False)
+    layers = nn.ModuleList([nn.Linear(2, 2) for _ in range(3)]).requires_grad_(False)
     layers[1].weight[0, 0] = -1024
+    layers[2].weight /= 1000
     cast(layers, torch.bfloat16, fp8=True)
-    assert [layer.weight.dtype for layer in layers] == [FP8, torch.bfloat16]
+    assert [layer.weight.dtype for layer in layers] == [FP8, torch.bfloat16, torch.bfloat16]
     assert layers[1].weight[0, 0] == -1024
 
 

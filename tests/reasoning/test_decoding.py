@@ -121,6 +121,8 @@ def test_bad_settings_name_their_cause(options, message):
         ("The answer is not plain. Answer: no", "The answer is not plain.", "no"),
         ("Halve it.\nAnswer: $\\boxed{\\frac{1}{2}}$", "Halve it.", "\\frac{1}{2}"),
         ("It moved. \\boxed{\\text{C}}", "It moved.", "C"),
+        ("Two pets.\nAnswer:\na cat\na dog", "Two pets.", "a cat\na dog"),
+        ("Answer: B\nThis answer is sure.", "", "B\nThis answer is sure"),
         ("Yes", "", "Yes"),
     ],
 )

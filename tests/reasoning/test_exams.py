@@ -83,6 +83,12 @@ def test_bad_rows_are_named(tmp_path):
         ("b", "B"),
         ("Answer: A red cat.", "B"),
         ("It is not (A), which leaves C.", "C"),
+        ("The answer is A since (B) purrs.", "A"),
+        ("Option A is correct.", "A"),
+        ("The correct option is B. a red cat", "B"),
+        ("A Siamese is shown, so it is (B).", "B"),
+        ("A. None: no. B. a cat: yes. So it is (B).", "B"),
+        ("<think>Option (A) is wrong, and option", None),
         ("A cat sleeps here.", None),
         ("Answer: E", None),
         ("", None),
@@ -123,6 +129,19 @@ def test_unreadable_replies_count_and_a_run_resumes(open_folder, scripted, tmp_p
         main([*command, "--second-pass"])
     with pytest.raises(SystemExit, match="There is no method psp"):
         main([*command, "--methods", "psp"])
+
+
+def test_a_row_that_cannot_be_asked_is_counted_and_the_miniature_claims_no_folder(open_folder, tmp_path, capsys):
+    Image.new("RGB", (8, 8)).save(tmp_path / "good.png")
+    (tmp_path / "bad.png").write_text("no picture")
+    rows = [ROWS["m3cot"] | {"image": "bad.png"}, ROWS["m3cot"] | {"image": "good.png", "context": "?!" * 2000}]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    command = ["answers", "m3cot", "--data", str(tmp_path / "rows.jsonl"), "--out", str(tmp_path / "out")]
+    with pytest.raises(SystemExit, match="miniature cannot read"):
+        main(command)
+    main([*command, "--model", str(open_folder), "--methods", "margin", "--grid", "4/2"])
+    printed = capsys.readouterr().out
+    assert all(part in printed for part in ("picture is damaged", "at most 2,048 tokens", "| 2 of 2 |"))
 
 
 def test_table_1s_methods_run_on_a_downloaded_split(open_folder, hub, tmp_path, capsys):

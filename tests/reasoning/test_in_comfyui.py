@@ -75,6 +75,7 @@ def test_transparency_is_white(server, circles):
 
 def test_a_folder_is_listed_and_no_other_name_loads(server, open_folder, circles):
     shutil.copytree(open_folder, server.base / "extra" / "mine" / "lavida")
+    (server.base / "extra" / "mine" / "config.json").symlink_to("nowhere")
     assert server.run(asking(server, circles[1], "mine/lavida", question="Any words?")).status == "execution_success"
     shutil.copytree(open_folder, server.base / "outside")
     assert server.run(asking(server, circles[1], "../outside")).status == "invalid"

@@ -5,10 +5,12 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
 import torch
+from damage import damaged_json, memory_cap
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -19,6 +21,7 @@ from ivcot_core.catalog import DEMO_REASONER_FOLDER, MAGVITV2, REASONERS
 from ivcot_core.cli import main
 from ivcot_core.reasoning import Reasoner, chat
 from ivcot_core.reasoning.figure import unmasking_figure
+from ivcot_core.storage import FetchingLinear
 from train.demo.reasoner import ReasonerEffort, build_reasoner
 from train.reasoning.ablation import run_trials
 
@@ -67,8 +70,32 @@ def test_lower_precisions_give_the_same_answer(circles, options):
     assert small.ask(circles[4], HOW_MANY, **QUICK).answer == "four"
 
 
-def test_on_a_gpu(circles, cuda):
-    reasoner = Reasoner.load("demo", device=cuda)
+def test_offloading_changes_no_reply(reasoner, circles):
+    offloaded = Reasoner.load("demo", device="cpu", offload=True)
+    assert type(offloaded.network.backbone.llama.layers[0].mlp.up_proj) is FetchingLinear
+    assert offloaded.ask(circles[4], HOW_MANY, **QUICK) == reasoner.ask(circles[4], HOW_MANY, **QUICK)
+
+
+def test_damaged_weights_give_no_ranking(circles):
+    damaged = Reasoner.load("demo", device="cpu")
+    damaged.network.backbone.llama.norm.weight[0] = torch.nan
+    with pytest.raises(IVCoTError, match="not numbers"):
+        damaged.match(circles[1], "a circle")
+
+
+@given(st.data())
+def test_an_odd_config_answers_or_is_refused(open_folder, tmp_path_factory, circles, data):
+    folder = shutil.copytree(open_folder, tmp_path_factory.getbasetemp() / "odd", dirs_exist_ok=True)
+    config = data.draw(damaged_json(json.loads((folder / "config.json").read_text())))
+    (folder / "config.json").write_text(json.dumps(config))
+    with memory_cap(1 << 30), suppress(IVCoTError):
+        assert Reasoner.load(folder, device="cpu").ask(circles[1], HOW_MANY, **QUICK).steps == 4
+
+
+@pytest.mark.parametrize("offload", [False, True])
+def test_on_a_gpu(circles, cuda, offload):
+    reasoner = Reasoner.load("demo", device=cuda, offload=offload)
+    assert reasoner.network.backbone.llama.layers[0].mlp.up_proj.weight.is_cuda != offload
     assert reasoner.ask(circles[4], HOW_MANY, pdm=True).answer == "four"
     assert np.argmax(reasoner.match([circles[1], circles[2]], "two red circles")) == 1
 
@@ -129,7 +156,13 @@ def test_loading_is_strict(open_folder, tmp_path):
         save_file(changed, folder / "model.safetensors")
         with pytest.raises(IVCoTError, match=message):
             Reasoner.load(folder)
-    for changed, message in [(config | {"alibi": True}, "sets alibi to True"), ({}, "neither MMaDA nor LaViDa")]:
+    for changed, message in [
+        (config | {"alibi": True}, "sets alibi to True"),
+        (config | {"mm_spatial_pool_stride": 3}, "only 2 is supported"),
+        (config | {"n_layers": 10**9}, "the limit is 256 layers"),
+        (config | {"d_model": 10**7}, "of the wrong shape"),
+        ({}, "neither MMaDA nor LaViDa"),
+    ]:
         (folder / "config.json").write_text(json.dumps(changed))
         with pytest.raises(IVCoTError, match=message):
             Reasoner.load(folder)

@@ -56,7 +56,7 @@ def _add_drawing_options(command: argparse.ArgumentParser, pictures: int) -> Non
     add("--size", type=int, help="the side of each picture (default: the model's own)")
     add("--steps", type=int, default=limits.DEFAULT_STEPS, help="default: %(default)s")
     add("--cfg", type=float, default=limits.DEFAULT_CFG, help="guidance (default: %(default)s)")
-    add("--solver", choices=("dpm++", "euler"), default="dpm++", help="default: %(default)s")
+    add("--solver", choices=limits.SOLVERS, default="dpm++", help="default: %(default)s")
     add("--seed", type=int, default=0, help="each picture's own seed is derived from it (default: %(default)s)")
 
 

@@ -91,16 +91,21 @@ def download_exam(exam: Exam, store: Store) -> list[Path]:
     try:
         names = list_repo_files(exam.hub_id, repo_type="dataset")
     except Exception as error:  # the hub client's network errors share no narrow base
-        raise IVCoTError(f"Could not list {exam.hub_id} on the hub: {error}. Give its files with --data.") from error
+        raise IVCoTError(
+            f"Could not list {exam.hub_id} on the hub: {error}. Give its files with --data; any that were downloaded "
+            f"are in {store.folders[0] / exam.hub_id}."
+        ) from error
     if not (wanted := sorted(name for name in names if fnmatch(Path(name).name, f"{exam.split}*.parquet"))):
         raise IVCoTError(f"{exam.hub_id} has no Parquet files of its {exam.split} split. Give them with --data.")
     return Repository(store, exam.hub_id, repo_type="dataset").files(wanted)
 
 
-def _picture(cell: Any, folder: Path) -> bytes | None:
+def _picture(place: str, cell: Any, folder: Path) -> bytes | None:
     """Hugging Face stores a picture as its bytes and its path, of which either may be null."""
     if isinstance(cell, dict):
         cell = cell.get("bytes") or cell.get("path")
+    if not isinstance(cell, bytes | str | None):
+        raise IVCoTError(f"{place} has neither a picture nor a path under 'image'.")
     return (folder / cell).read_bytes() if cell and isinstance(cell, str) else cell or None
 
 
@@ -109,7 +114,7 @@ def read_exam(exam: Exam, files: Sequence[Path]) -> Iterator[Item]:
     for file in files:
         for place, row in parquet_records(file) if file.suffix.lower() == ".parquet" else json_records(file):
             try:
-                problem, picture = exam.read(place, row), _picture(row["image"], file.parent)
+                problem, picture = exam.read(place, row), _picture(place, row["image"], file.parent)
             except KeyError as error:
                 raise IVCoTError(f"{place} has no column {error}, which {exam.hub_id} has.") from None
             if problem.answer not in problem.choices:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ivcot_core.reasoning.reply import Reply
 
 # A letter that opens the answer, unless it is a word: "A cat", "I think".
-_OPENING = re.compile(r"\W*(?:(?i:option|choice)\W+)?(?:(?![AI] +[a-z])([A-Z])(?![\w'-])|([a-z])\W*\Z)")
-_ANYWHERE = re.compile(r"\(([A-Z])\)|\b([A-Z])\W*\Z")
+_OPENING = re.compile(r"\W*(?:(?![AI] +(?!(?:is|as|because|since)\b)\w)([A-Z])(?![\w'-])|([a-z])\W*\Z)")
+_ANYWHERE = re.compile(r"\(([A-Z])\)|\b([A-Z])\W*\Z|\b(?i:option|choice)(?: is)?\W+([A-Z])\b")
 
 
 class Choice(NamedTuple):
@@ -21,7 +21,9 @@ def _bare(text: str) -> str:
 
 
 def read_choice(reply: Reply, choices: Mapping[str, str]) -> Choice | None:
-    """The answer's own letter; or the choice that it spells out; or the last letter in brackets or at the end."""
+    """A marked answer's own letter; or the choice that it spells out; or the last letter that is named as a choice."""
+    if reply.text.count("<think>") > reply.text.count("</think>"):
+        return None  # it ran out of room while still thinking
 
     def made(letter: str, character: int) -> Choice | None:
         return Choice(letter, reply.commit_steps[reply.position_of(character)]) if letter in choices else None
@@ -32,9 +34,8 @@ def read_choice(reply: Reply, choices: Mapping[str, str]) -> Choice | None:
 
     opening = _OPENING.match(reply.answer)
     spelled = [letter for letter, choice in choices.items() if reply.answer and _bare(choice) == _bare(reply.answer)]
-    candidates = [
-        opening and matched(opening, reply.answer_start),
-        *(made(letter, reply.answer_start) for letter in spelled),
-        *(matched(found, 0) for found in list(_ANYWHERE.finditer(reply.text))[::-1]),
-    ]
-    return next(filter(None, candidates), None)
+    own = [opening and matched(opening, reply.answer_start), *(made(each, reply.answer_start) for each in spelled)]
+    in_answer = [matched(found, reply.answer_start) for found in _ANYWHERE.finditer(reply.answer)]
+    in_text = [matched(found, 0) for found in _ANYWHERE.finditer(reply.text)][::-1]
+    is_marked = reply.answer != reply.text
+    return next(filter(None, own + in_answer + in_text if is_marked else in_text + own), None)

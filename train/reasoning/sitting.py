@@ -13,6 +13,7 @@ from tqdm import tqdm
 from ivcot_core.errors import IVCoTError
 from ivcot_core.pictures import decode_picture
 from ivcot_core.reasoning import Reasoner
+from ivcot_core.reasoning.reasoner import NoRoomError
 from ivcot_core.weights import fingerprint
 
 from ..data.tables import json_records
@@ -54,15 +55,21 @@ def _finished(log: Path) -> list[Attempt]:
         raise IVCoTError(f"{log} is damaged. Delete it, and its questions will be asked again.") from error
 
 
+def _unasked(item: Item, cause: str) -> Attempt:
+    """One bad row must not end a run of days."""
+    tqdm.write(note := f"{item.place} counts as unreadable. {cause}")
+    return Attempt(letter=None, correct=False, step=None, seconds=0.0, replies=[note])
+
+
 def _answer(reasoner: Reasoner, item: Item, method: str, length: int, steps: int, second_pass: bool) -> Attempt:
     try:
         picture = decode_picture(item.picture or b"")
-    except Exception as error:  # each of Pillow's decoders fails in ways of its own
-        raise IVCoTError(f"{item.place} has a picture that cannot be read. Download the file again.") from error
+    except Exception:  # each of Pillow's decoders fails in ways of its own
+        return _unasked(item, "Its picture is damaged.")
     try:
         return attempt(reasoner, picture, item.problem, method, length, steps, second_pass)
-    except IVCoTError as error:
-        raise IVCoTError(f"{item.place}: {error}") from error
+    except NoRoomError as error:
+        return _unasked(item, str(error))
 
 
 def _summary(attempts: Sequence[Attempt]) -> list[object]:
@@ -86,6 +93,8 @@ def sit(
     second_pass: bool,
 ) -> str:
     """The table of results on the first `limit` items. Methods, sizes and items may be added in a later run."""
+    if reasoner.network.habits.vocabulary:
+        raise IVCoTError("A miniature cannot read a benchmark's questions. Choose another reasoner with --model.")
     rows = []
     with exclusive(out):
         _claim(out, reasoner, items, second_pass)
