@@ -7,10 +7,12 @@ from itertools import product
 from random import Random
 
 import torch
+from tokenizers import Regex, Tokenizer, decoders, normalizers, pre_tokenizers
+from tokenizers.models import BPE
 from tokenizers.pre_tokenizers import ByteLevel
 from tokenizers.trainers import BpeTrainer
 from torch import Tensor, nn
-from transformers import Qwen2Tokenizer
+from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 
 from ivcot_core.network import Network
 from ivcot_core.prompts import CONTROL_TOKENS, instruction
@@ -38,7 +40,10 @@ def _random_caption(rng: Random) -> Caption:
 
 def train_tokenizer(rng: Random) -> bytes:
     """The tokenizer.json of Qwen2's byte-level BPE, with merges learned from the captions."""
-    tokenizer = Qwen2Tokenizer().backend_tokenizer
+    tokenizer = Tokenizer(BPE())
+    tokenizer.normalizer, tokenizer.decoder = normalizers.NFC(), decoders.ByteLevel()
+    words = pre_tokenizers.Split(Regex(PRETOKENIZE_REGEX), behavior="isolated")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([words, ByteLevel(add_prefix_space=False, use_regex=False)])
     texts = [instruction(None), "assistant\n", *(instruction(_random_caption(rng).text) for _ in range(5000))]
     trainer = BpeTrainer(
         special_tokens=list(CONTROL_TOKENS), initial_alphabet=ByteLevel.alphabet(), show_progress=False
