@@ -16,7 +16,7 @@ class Preset:
         return max(1, round(self.guided_share * self.steps))
 
 
-PRESETS = {"standard": Preset(DEFAULT_STEPS), "fast": Preset(10, 0.5)}
+PRESETS = {"standard": Preset(DEFAULT_STEPS), "fast": Preset(10, 0.7)}
 
 
 def preset_named(name: str, steps: int | None = None) -> Preset:

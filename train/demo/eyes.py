@@ -8,14 +8,14 @@ from random import Random
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, smooth_l1_loss
+from torch.nn.functional import smooth_l1_loss
 
 from ivcot_core.reasoning.lavida import Lavida
 from ivcot_core.reasoning.views import to_pixels
 
 from ..shapes.scenes import COLOURS, COUNTS, DIRECTIONS, SHAPES, SIZE
 from ..shapes.sights import BLOB, MOST_GROUPS, Sight
-from .fitting import fit
+from .fitting import facts_loss, fit
 
 PATCH = 8
 _BATCH = 32
@@ -44,10 +44,6 @@ def _patch_facts(sight: Sight) -> Tensor:
     return facts * (distance < PATCH / 4)[:, None]
 
 
-def _classes(guesses: Tensor, answers: Tensor, sizes: list[int]) -> Tensor:
-    return torch.stack([cross_entropy(g, answers[:, i].long()) for i, g in enumerate(guesses.split(sizes, 1))]).mean()
-
-
 def train_eyes(network: Lavida, sights: list[Sight], steps: int, rng: Random) -> None:
     """Each patch reports on the figure that it touches, and the pooled features together on the whole scene."""
     scene_sizes, patch_sizes = list(map(len, _SCENE_FACTS)), list(map(len, _FIGURE_FACTS))
@@ -63,8 +59,8 @@ def train_eyes(network: Lavida, sights: list[Sight], steps: int, rng: Random) ->
         guesses, facts = patch_head(patches).flatten(0, 1), torch.cat([_patch_facts(sight) for sight in batch])
         touched = facts[:, 0] > 0
         return (
-            2 * _classes(scenes, torch.tensor([_scene_facts(sight) for sight in batch]), scene_sizes)
-            + 4 * _classes(guesses[:, :-3], facts, patch_sizes)
+            2 * facts_loss(scenes, torch.tensor([_scene_facts(sight) for sight in batch]), scene_sizes)
+            + 4 * facts_loss(guesses[:, :-3], facts, patch_sizes)
             + 2 * smooth_l1_loss(guesses[touched, -3:], facts[touched, -3:], beta=0.2)
         )
 

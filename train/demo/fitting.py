@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 from tqdm import trange
 
 
@@ -25,6 +26,11 @@ def _muon_step(weight: Tensor, momentum: Tensor, rate: float) -> None:
     momentum.lerp_(weight.grad, 0.05)
     update = _orthogonalise(weight.grad.lerp(momentum, 0.95).flatten(1))
     weight.mul_(1 - 0.02 * rate).sub_(update.reshape(weight.shape), alpha=0.2 * rate * max(update.shape) ** 0.5)
+
+
+def facts_loss(guesses: Tensor, answers: Tensor, sizes: list[int]) -> Tensor:
+    """Each fact is a choice among its share of the columns of `guesses`. `answers` is [rows, facts]."""
+    return torch.stack([cross_entropy(g, answers[:, i].long()) for i, g in enumerate(guesses.split(sizes, 1))]).mean()
 
 
 def fit(name: str, parameters: Iterable[nn.Parameter], loss: Callable[[], Tensor], steps: int, rate: float) -> None:

@@ -3,7 +3,7 @@
 from random import Random
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
@@ -14,13 +14,15 @@ from ivcot_core.reasoning.views import to_pixels
 from ..shapes.questions import TOPICS, rationale
 from ..shapes.scenes import SIZE
 from ..shapes.sights import Sight
-from .fitting import fit
+from .fitting import facts_loss, fit
+from .hints import HINTS, NO_HINT, hints
 
 # Each step takes a batch of one-word verdicts and a batch of reasoned replies, at one of these lengths.
 _BATCH = 16
-_LENGTHS = {16: 50, 24: 15, 32: 15, 64: 15, 128: 3, 256: 2}  # with their weights
+_LENGTHS = {16: 60, 24: 10, 32: 10, 64: 17, 128: 2, 256: 1}  # with their weights
 _BLIND = 0.03  # the share of pictures that are masked, so that guidance has something to contrast
-_PADDING_WEIGHT = 0.1
+_PADDING_WEIGHT, _ANSWER_WEIGHT = 0.1, 5.0
+_Frame = tuple[list[int], list[int]]
 
 
 def exchange(sight: Sight, rng: Random, briefly: bool) -> tuple[str, str]:
@@ -44,10 +46,9 @@ def _padded(rows: list[list[int]], value: int, least: int = 0) -> Tensor:
     return pad_sequence(tensors, batch_first=True, padding_value=value)[:-1]
 
 
-def _reply_logits(network: Lavida, views: Tensor, questions: list[str], replies: Tensor) -> Tensor:
-    """What `Branches` computes with the prefix cache, for prompts of several lengths and with gradients."""
+def _states(network: Lavida, views: Tensor, frames: list[_Frame], replies: Tensor) -> tuple[Tensor, Tensor]:
+    """At the questions and at the replies: what `Branches` computes with the prefix cache, but with gradients."""
     backbone, square = network.backbone, (SIZE, SIZE)
-    frames = [network.frame(question, system="") for question in questions]
     before, after = torch.tensor([frame[0] for frame in frames]), _padded([frame[1] for frame in frames], -1)
     pictures = torch.stack([network.arrange(view.expand(2, -1, -1, -1), square, square) for view in views])
     words = [backbone.embed(ids.clamp(min=0)) for ids in (before, after, replies)]
@@ -59,11 +60,20 @@ def _reply_logits(network: Lavida, views: Tensor, questions: list[str], replies:
     real[:, picture_end:reply_start] = after >= 0
     in_reply = torch.arange(embeds.shape[1]) >= reply_start
     visible = real[:, None, None, :] & (in_reply[:, None] | ~in_reply)
-    return network.logits(backbone(embeds, real.cumsum(dim=1) - 1, visible=visible)[:, reply_start:])
+    states = backbone(embeds, real.cumsum(dim=1) - 1, visible=visible)
+    return states[:, picture_end:reply_start], states[:, reply_start:]
 
 
 def train_voice(network: Lavida, sights: list[Sight], steps: int, rng: Random) -> None:
     chat, views = network.chat, _views(network, sights)
+    hint_sizes, colon = list(map(len, HINTS)), chat.spell(":")[0]
+    hint_head = nn.Linear(views.shape[-1], sum(hint_sizes))
+
+    def hint_loss(states: Tensor, chosen: list[int], frames: list[_Frame]) -> Tensor:
+        words = [[piece.strip() for piece in chat.pieces(after)] for _, after in frames]
+        facts = [torch.tensor(hints(sights[index], each)) for index, each in zip(chosen, words, strict=True)]
+        wanted = pad_sequence(facts, batch_first=True, padding_value=NO_HINT)
+        return facts_loss(hint_head(states).flatten(0, 1), wanted.flatten(0, 1), hint_sizes)
 
     def batch_loss(length: int, briefly: bool) -> Tensor:
         chosen = rng.choices(range(len(sights)), k=_BATCH)
@@ -71,12 +81,18 @@ def train_voice(network: Lavida, sights: list[Sight], steps: int, rng: Random) -
         targets = _padded([[*chat.spell(reply), chat.end_of_turn] for reply in replies], chat.end_of_text, length)
         # Decoding starts from nothing but masks, so heavy masking is the commoner.
         masked = torch.rand(targets.shape) < (1 if briefly else 0.1 + 1.3 * torch.rand(_BATCH, 1))
-        logits = _reply_logits(network, views[chosen], list(questions), targets.masked_fill(masked, chat.mask))
-        weights = masked * torch.where(targets == chat.end_of_text, _PADDING_WEIGHT, 1)
-        return (cross_entropy(logits.mT, targets, reduction="none") * weights).sum() / weights.sum()
+        is_answer = targets.roll(1, dims=1) == colon
+        masked |= is_answer & (torch.rand(_BATCH, 1) < 0.7)
+        frames = [network.frame(question, system="") for question in questions]
+        asked, replied = _states(network, views[chosen], frames, targets.masked_fill(masked, chat.mask))
+        weights = masked * torch.where(targets == chat.end_of_text, _PADDING_WEIGHT, 1).masked_fill(
+            is_answer, _ANSWER_WEIGHT
+        )
+        words = (cross_entropy(network.logits(replied).mT, targets, reduction="none") * weights).sum() / weights.sum()
+        return (2 if briefly else 3) * words + 2 * hint_loss(asked, chosen, frames)
 
     def loss() -> Tensor:
         (length,) = rng.choices(list(_LENGTHS), list(_LENGTHS.values()))
-        return batch_loss(VERDICT_LENGTH, briefly=True) + 3 * batch_loss(length, briefly=False)
+        return batch_loss(VERDICT_LENGTH, briefly=True) + batch_loss(length, briefly=False)
 
-    fit("voice", [*network.backbone.parameters(), network.image_newline], loss, steps, 3e-3)
+    fit("voice", [*network.backbone.parameters(), *hint_head.parameters(), network.image_newline], loss, steps, 3e-3)

@@ -12,13 +12,13 @@ from .captions import Caption, describe
 from .scenes import COLOURS, COUNTS, DIRECTIONS, SHAPES, Kind, Request, lies_towards
 from .sights import Sight
 
-_NUMBERS = ("zero", "one", "two", "three", "four", "five")
+NUMBERS = ("zero", "one", "two", "three", "four", "five")
 _PLACES = {"left": "left of", "right": "right of", "above": "above", "below": "below"}
 _NOUNS = (*SHAPES, "shape")
 _SLOTS = captions.VOCABULARY.slots | {
     "how many": ("how many",),
     "is there": ("is there", "are there"),
-    "some": ("a", "any", *_NUMBERS[1:], *map(str, COUNTS)),
+    "some": ("a", "any", *NUMBERS[1:], *map(str, COUNTS)),
     "things": (*_NOUNS, *(f"{noun}s" for noun in _NOUNS)),
     "there": ("are there", "", "do you see", "are in the picture"),
     "here": ("", "in the picture"),
@@ -50,13 +50,9 @@ class Question:
 
 
 def rationale(sight: Sight) -> str:
-    names = [f"{_NUMBERS[count]} {kind.colour} {kind.shape}{'s' * (count > 1)}" for kind, count in sight.groups]
+    names = [f"{NUMBERS[count]} {kind.colour} {kind.shape}{'s' * (count > 1)}" for kind, count in sight.groups]
     link = f" {_PLACES[sight.direction]} " if sight.direction else " and "
     return f"I see {link.join(names)}."
-
-
-def _is(kind: Kind, colour: str | None, shape: str | None) -> bool:
-    return colour in (None, kind.colour) and shape in (None, kind.shape)
 
 
 def _subject(sight: Sight, rng: Random) -> tuple[str | None, str | None]:
@@ -77,14 +73,14 @@ def _yes_or_no(truth: bool) -> str:
 def _count(sight: Sight, rng: Random) -> Question:
     colour, shape = _subject(sight, rng)
     text = _words("how many", colour, (shape or "shape") + "s" * (rng.random() < 0.95), rng.choice(_SLOTS["there"]))
-    return Question(text, _NUMBERS[sum(_is(figure.kind, colour, shape) for figure in sight.figures)])
+    return Question(text, NUMBERS[sum(figure.kind.is_a(colour, shape) for figure in sight.figures)])
 
 
 def _presence(sight: Sight, rng: Random) -> Question:
     colour, shape = _subject(sight, rng)
-    found = sum(_is(figure.kind, colour, shape) for figure in sight.figures)
+    found = sum(figure.kind.is_a(colour, shape) for figure in sight.figures)
     number = rng.choice([None, None, found or 1, found or 2, rng.choice(COUNTS), rng.choice(COUNTS)])
-    amount = rng.choice(("a", "a", "any") if number is None else (_NUMBERS[number], _NUMBERS[number], str(number)))
+    amount = rng.choice(("a", "a", "any") if number is None else (NUMBERS[number], NUMBERS[number], str(number)))
     plural = (amount not in ("a", "one", "1")) != (rng.random() < 0.05)
     noun = (shape or "shape") + "s" * plural
     text = _words(_SLOTS["is there"][plural], amount, colour, noun, rng.choice(_SLOTS["here"]))
@@ -93,14 +89,14 @@ def _presence(sight: Sight, rng: Random) -> Question:
 
 def _colour(sight: Sight, rng: Random) -> Question:
     _, shape = _subject(sight, rng)
-    colours = dict.fromkeys(kind.colour for kind, _ in sight.groups if _is(kind, None, shape))
+    colours = dict.fromkeys(kind.colour for kind, _ in sight.groups if kind.is_a(None, shape))
     text = _words(rng.choice(_SLOTS["what colour"]), (shape or "shape") + rng.choice(("", "s")))
     return Question(text, " and ".join(colours) or "none")
 
 
 def _shape(sight: Sight, rng: Random) -> Question:
     colour, _ = _subject(sight, rng)
-    shapes = dict.fromkeys(kind.shape for kind, _ in sight.groups if _is(kind, colour, None))
+    shapes = dict.fromkeys(kind.shape for kind, _ in sight.groups if kind.is_a(colour, None))
     text = _words(rng.choice(_SLOTS["what shape"]), colour, rng.choice(_SLOTS["ones"]))
     return Question(text, " and ".join(shapes) or "none")
 
@@ -121,12 +117,12 @@ def _near_miss(request: Request, rng: Random) -> Request:
 def _shows(sight: Sight, caption: Caption) -> bool:
     """Whether the picture holds what the caption says, and nothing else."""
     if caption.layout == "alike":
-        alike = all(_is(figure.kind, *caption.figures[0]) for figure in sight.figures)
+        alike = all(figure.kind.is_a(*caption.figures[0]) for figure in sight.figures)
         return alike and caption.count in (None, len(sight.figures))
     direction = {"row": "left", "column": "above"}.get(caption.layout)
     return len(sight.figures) == 2 and any(
-        _is(a.kind, *caption.figures[0])
-        and _is(b.kind, *caption.figures[1])
+        a.kind.is_a(*caption.figures[0])
+        and b.kind.is_a(*caption.figures[1])
         and (direction is None or lies_towards(a, b, direction, 45))
         for a, b in permutations(sight.figures)
     )

@@ -30,6 +30,10 @@ class Kind:
     colour: str
     shape: str
 
+    def is_a(self, colour: str | None, shape: str | None) -> bool:
+        """`None` stands for any."""
+        return colour in (None, self.colour) and shape in (None, self.shape)
+
 
 KINDS = tuple(Kind(colour, shape) for colour in COLOURS for shape in SHAPES)
 
