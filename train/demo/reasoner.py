@@ -45,7 +45,7 @@ _CONFIG: Config = {
 class ReasonerEffort:
     sights: int = 70000
     eyes: int = 5000  # steps
-    voice: int = 6000
+    voice: int = 7000
 
     def scaled(self, share: float) -> "ReasonerEffort":
         return ReasonerEffort(*(max(1, round(amount * share)) for amount in astuple(self)))
