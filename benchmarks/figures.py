@@ -34,10 +34,10 @@ def _thumbnail(pictures: list[Image.Image]) -> Image.Image:
         return first.crop((left, top, left + 256, top + 256)).resize((_THUMBNAIL, _THUMBNAIL))
     alike = [picture for picture in pictures if picture.size == first.size]
     across = math.ceil(math.sqrt(len(alike)))
-    side, page = _THUMBNAIL // across, Image.new("RGB", (_THUMBNAIL, _THUMBNAIL), (243, 243, 238))
+    side, page = _THUMBNAIL // across, Image.new("RGB", (_THUMBNAIL, _THUMBNAIL), (36, 51, 71))
     top = (_THUMBNAIL - side * math.ceil(len(alike) / across)) // 2
     for index, picture in enumerate(alike):
-        page.paste(picture.resize((side, side)), (index % across * side, top + index // across * side))
+        page.paste(picture.resize((side - 4,) * 2), (index % across * side + 2, top + index // across * side + 2))
     return page
 
 

@@ -4,12 +4,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ivcot_core import IVCoT
-from ivcot_core.edits import morph
-from tests.comfy_server import comfyui, inputs_of, workflow
+from ivcot_core.edits import morph, perturb
+from tests.comfy_server import comfyui, inputs_of, node, workflow
 from train.evaluation.trials import table
 
 from .measuring import machine, timed
@@ -22,6 +23,7 @@ class _Feature(NamedTuple):
     python: Callable[[IVCoT, int], object]
     command: list[str]
     pictures: int = 1  # in a batch of one, as the workflow draws them
+    output: int | None = None  # the one Save Image to keep, of a workflow that also draws a comparison
 
 
 _FEATURES = {
@@ -37,6 +39,25 @@ _FEATURES = {
         ["generate", A, "--morph-to", B],
         pictures=6,
     ),
+    "decode_plan": _Feature(
+        lambda model, n: model.generate(A, sketch=True, batch=n), ["generate", A, "--sketch"], output=0
+    ),
+    "perturb": _Feature(
+        lambda model, n: model.generate(perturb(model.encode(A)), batch=n),
+        ["generate", A, "--perturb", "random"],
+        output=1,
+    ),
+    "steer": _Feature(
+        lambda model, n: model.generate(A, structure_from=B, structure_guidance=1, batch=n),
+        ["generate", A, "--structure-from", B, "--structure-guidance", "1"],
+    ),
+    "layout_then_look": _Feature(
+        lambda model, n: model.generate(A, layout_from=B, batch=n), ["generate", A, "--layout-from", B]
+    ),
+    "save_queries": _Feature(
+        lambda model, n: model.generate(model.load_queries("saved.queries"), batch=n),
+        ["generate", "--queries", "saved.queries"],
+    ),
     "from_drawing": _Feature(
         lambda model, n: model.generate(A, drawing=model.generate(A, sketch=True)[0], batch=n),
         ["generate", A, "--drawing", "drawing.png"],
@@ -44,10 +65,22 @@ _FEATURES = {
 }
 
 
+def _graph(name: str, batch: int) -> dict[str, Any]:
+    graph = workflow(name)
+    for sampler in inputs_of(graph, "IVCoTSanaSampler"):
+        sampler.update(seed=batch, batch=batch)
+    for sampler in inputs_of(graph, "IVCoTDecodePlan"):
+        sampler.update(seed=batch)
+    for sampler in inputs_of(graph, "KSampler"):
+        graph["repeat"] = node("RepeatLatentBatch", samples=sampler["latent_image"], amount=batch)
+        sampler.update(seed=batch, latent_image=["repeat", 0])
+    saving = sorted((key for key, each in graph.items() if each["class_type"] == "SaveImage"), key=int)
+    dropped = [key for index, key in enumerate(saving) if _FEATURES[name].output not in (None, index)]
+    return {key: each for key, each in graph.items() if key not in dropped}
+
+
 def _row(name: str, batch: int, model: IVCoT, server: Any, work: Path) -> list[object]:
-    feature, graph, seconds = _FEATURES[name], workflow(name), dict[str, float]()
-    for sampler in inputs_of(graph, "IVCoTSanaSampler") + inputs_of(graph, "IVCoTDecodePlan"):
-        sampler.update({"seed": batch, **({"batch": batch} if "batch" in sampler else {})})
+    feature, graph, seconds = _FEATURES[name], _graph(name, batch), dict[str, float]()
     with timed(seconds, "python"):
         feature.python(model, batch)
     with timed(seconds, "node"):
@@ -60,11 +93,13 @@ def _row(name: str, batch: int, model: IVCoT, server: Any, work: Path) -> list[o
 
 def main() -> None:
     model = IVCoT.load("demo", device="cpu")
-    with tempfile.TemporaryDirectory() as folder, comfyui(work := Path(folder)) as server:
+    with tempfile.TemporaryDirectory() as folder, comfyui(work := Path(folder)) as server, chdir(work):
+        model.save_queries("saved.queries", model.encode(A))
         model.generate(A, sketch=True)[0].save(work / "drawing.png")
         (work / "two.txt").write_text(f"{A}\n{B}\n")
         server.run(workflow("perturb"))
-        rows = [_row(name, batch, model, server, work) for name in _FEATURES for batch in _BATCHES]
+        cases = [(name, batch) for name in _FEATURES for batch in _BATCHES if (name, batch) != ("decode_plan", 8)]
+        rows = [_row(*case, model, server, work) for case in cases]  # the Decode Plan node has no batch
     print(machine(), table(("Workflow", "Pictures", "Python", "ComfyUI", "Command"), rows), sep="\n")
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from pydantic import BaseModel, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, LlamaConfig, LlamaModel
@@ -22,6 +23,19 @@ _AS_LLAMA = {
     "rope": True,
     "scale_logits": False,
 }
+
+
+class _Sizes(BaseModel, strict=True, allow_inf_nan=False):
+    vocab_size: PositiveInt
+    embedding_size: PositiveInt | None = None
+    d_model: PositiveInt
+    mlp_hidden_size: PositiveInt
+    n_layers: PositiveInt
+    n_heads: PositiveInt
+    n_kv_heads: PositiveInt | None = None
+    max_sequence_length: PositiveInt
+    rms_norm_eps: PositiveFloat
+    rope_theta: PositiveFloat
 
 
 def _attend_both_ways(
@@ -57,16 +71,17 @@ def require_options(config: Config, supported: Config) -> None:
 
 def _llama_config(config: Config) -> LlamaConfig:
     require_options(config, _AS_LLAMA)
+    sizes = _Sizes.model_validate(config)
     return LlamaConfig(
-        vocab_size=config.get("embedding_size") or config["vocab_size"],
-        hidden_size=config["d_model"],
-        intermediate_size=config["mlp_hidden_size"],
-        num_hidden_layers=config["n_layers"],
-        num_attention_heads=config["n_heads"],
-        num_key_value_heads=config.get("n_kv_heads"),
-        max_position_embeddings=config["max_sequence_length"],
-        rms_norm_eps=config["rms_norm_eps"],
-        rope_theta=config["rope_theta"],
+        vocab_size=sizes.embedding_size or sizes.vocab_size,
+        hidden_size=sizes.d_model,
+        intermediate_size=sizes.mlp_hidden_size,
+        num_hidden_layers=sizes.n_layers,
+        num_attention_heads=sizes.n_heads,
+        num_key_value_heads=sizes.n_kv_heads,
+        max_position_embeddings=sizes.max_sequence_length,
+        rms_norm_eps=sizes.rms_norm_eps,
+        rope_theta=sizes.rope_theta,
         attn_implementation=_ATTENTION,
     )
 

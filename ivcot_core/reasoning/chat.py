@@ -23,6 +23,8 @@ class Chat:
         self.size: int = tokenizer.get_vocab_size()
         self.mask: int = config["mask_token_id"]
         self.end_of_text: int = config["eos_token_id"]
+        if any(type(number) is not int or not 0 <= number < self.size for number in (self.mask, self.end_of_text)):
+            raise ValueError(f"mask_token_id or eos_token_id is none of the tokenizer's {self.size} tokens")
         special = {token.content: number for number, token in tokenizer.get_added_tokens_decoder().items()}
         self.start, self.end_of_turn = special[START], special[END_OF_TURN]
         self._brackets = special[HEADER_START], special[HEADER_END]

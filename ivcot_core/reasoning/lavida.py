@@ -1,14 +1,17 @@
 """LaViDa: SigLIP's features of several views, projected into the prompt."""
 
 import math
+from typing import Annotated
 
 import torch
 from PIL import Image
+from pydantic import Field, TypeAdapter
 from torch import Tensor, nn
 from transformers import SiglipVisionConfig
 from transformers.models.siglip.modeling_siglip import SiglipEncoder, SiglipVisionEmbeddings
 
 from ..description import Config
+from ..limits import MAX_SIDE
 from .backbone import require_options
 from .chat import Chat
 from .network import Habits, Network
@@ -25,6 +28,8 @@ _HABITS = Habits(
 )
 _TOWER_HEADS = 16  # in no file of the checkpoint
 _POOLING = 2
+_Length = Annotated[int, Field(gt=0, le=MAX_SIDE)]
+_CANVASES = TypeAdapter(list[tuple[_Length, _Length]])
 _VIEWING = {
     "image_aspect_ratio": "anyres",
     "mm_patch_merge_type": "spatial_unpad",
@@ -62,7 +67,7 @@ class Lavida(Network):
         super().__init__(config, chat, _HABITS)
         require_options(config, _VIEWING)
         self.columns = chat.size
-        self.canvases: list[Size] = [(across, down) for across, down in config["image_grid_pinpoints"]]
+        self.canvases = _CANVASES.validate_python(config["image_grid_pinpoints"])
         self.side = math.gcd(*(length for canvas in self.canvases for length in canvas))
         self.tower = Tower(self.side, patch, width, hidden, layers)
         out = config["d_model"]

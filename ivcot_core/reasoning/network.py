@@ -1,10 +1,11 @@
 """What MMaDA and LaViDa have in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from PIL import Image
+from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from ..description import Config
@@ -39,10 +40,7 @@ class Network(nn.Module, ABC):
     def __init__(self, config: Config, chat: Chat, habits: Habits) -> None:
         super().__init__()
         self.backbone, self.chat = Backbone(config), chat
-        changes = dict(config.get(HABITS_KEY, {}))
-        if "vocabulary" in changes:
-            changes["vocabulary"] = Vocabulary(**changes["vocabulary"])
-        self.habits = replace(habits, **changes)
+        self.habits = TypeAdapter(Habits).validate_python(vars(habits) | config.get(HABITS_KEY, {}))
 
     @abstractmethod
     def look(self, picture: Image.Image) -> Tensor:

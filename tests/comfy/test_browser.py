@@ -103,8 +103,8 @@ def test_the_template_browser_shows_every_thumbnail(page):
     page.evaluate("app.extensionManager.command.execute('Comfy.BrowseTemplates')")
     page.get_by_role("dialog").get_by_text("ComfyUI-IV-CoT").first.click()
     for name in NAMES:
-        thumbnail = page.get_by_role("dialog").get_by_alt_text(name, exact=True).first
-        thumbnail.scroll_into_view_if_needed()
-        assert thumbnail.evaluate("image => image.decode().then(() => image.naturalWidth)")
+        (card := page.get_by_test_id(f"template-workflow-{name}")).scroll_into_view_if_needed()
+        thumbnail = card.locator("img[src^='blob:']")  # what stands in for a missing one has an ordinary address
+        assert thumbnail.evaluate("image => image.decode().then(() => image.naturalWidth)") == 320
     shoot(page, "templates")
     page.keyboard.press("Escape")

@@ -9,6 +9,7 @@ sys.path.insert(0, ".")
 importlib.import_module("comfy.options").enable_args_parsing()
 torch = importlib.import_module("torch")
 native = importlib.import_module("pack.nodes.native.reasoner")
+offloading = importlib.import_module("pack.nodes.native.offloading")
 branches = importlib.import_module("pack.ivcot_core.reasoning.branches")
 
 
@@ -17,7 +18,7 @@ def logits(model, device, share, fp8):
     patcher.load_device, network = device, patcher.model
     patcher.patch_model(device, lowvram_model_memory=share * patcher.model_size())
     assert network.model_lowvram == bool(share)
-    native.bring_loose_weights(network, device)
+    offloading.bring_loose_weights(network, device)
     pixels = torch.ones(1, 3, 64, 64, device=device)
     if model == "demo":
         picture = network.arrange(network.pool(network.tower(pixels.expand(2, -1, -1, -1))), (64, 64), (64, 64))

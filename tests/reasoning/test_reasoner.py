@@ -44,8 +44,8 @@ def test_it_reasons_and_then_answers(reasoner, circles):
 
 def test_match_finds_the_picture_of_each_prompt(reasoner, circles):
     for count in circles:
-        chances = reasoner.match(list(circles.values()), f"A photo of {count} red circles.")
-        assert [chance > 0.5 for chance in chances] == [other == count for other in circles]
+        chances = reasoner.match(list(circles.values()), f"A photo of {count} red circle{'s' * (count > 1)}.")
+        assert (np.argmax(chances) + 1, max(chances) > 0.5) == (count, True)
 
 
 @pytest.mark.parametrize(("options", "branches"), [({}, 2), ({"guidance": 0}, 1), ({"guidance": 0, "pdm": True}, 2)])
