@@ -19,7 +19,7 @@ from .presets import preset_named
 from .queries import Queries
 from .sampling import Snapshot, Trajectory, Velocity, guided_velocity, sigma_after, switched
 
-_PIXELS_AT_ONCE_ON_A_CPU, _PIXELS_AT_ONCE = 512**2, 1024**2
+_PIXELS_AT_ONCE_ON_A_CPU, _PIXELS_AT_ONCE = 256**2, 1024**2  # more would outgrow a CPU's caches
 
 
 class Run(NamedTuple):

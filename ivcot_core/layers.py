@@ -53,10 +53,11 @@ class Doubling(nn.Conv2d):
     """
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        taps = pad(weight.float().flip(2, 3), (1, 1, 1, 1))
-        taps = taps[:, :, 1:] + taps[:, :, :-1]
-        taps = taps[..., 1:] + taps[..., :-1]
-        return conv_transpose2d(input, taps.transpose(0, 1).to(input.dtype), bias, stride=2, padding=1)
+        units = pad(torch.eye(9, device=weight.device).view(9, 3, 3).flip(1, 2), (1, 1, 1, 1))
+        units = units[:, 1:] + units[:, :-1]
+        units = units[..., 1:] + units[..., :-1]  # where each of the 3 x 3 taps goes among the 4 x 4
+        taps = (weight.transpose(0, 1).float().flatten(2) @ units.flatten(1)).unflatten(2, (4, 4))
+        return conv_transpose2d(input, taps.to(input.dtype), bias, stride=2, padding=1)
 
 
 class RMSNorm(nn.Module):
