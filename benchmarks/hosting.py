@@ -42,7 +42,7 @@ def main() -> None:
         prog="python -m benchmarks.hosting", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     parser.add_argument("--depth", type=float, default=0.05 if reduced else 1.0, help="the share of layers to keep")
-    parser.add_argument("--size", type=int, default=256 if reduced else 1024, help="in pixels")
+    parser.add_argument("--size", type=int, default=512 if reduced else 1024, help="in pixels")
     parser.add_argument("--steps", type=int, default=20, help="of sampling")
     arguments = parser.parse_args()
     size, steps, times = arguments.size, arguments.steps, defaultdict(list)
