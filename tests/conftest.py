@@ -14,6 +14,10 @@ from safetensors.torch import load_file
 from ivcot_core import IVCoT
 from ivcot_core.network import Network
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # threads that share a core with another worker's spend their time spinning
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
