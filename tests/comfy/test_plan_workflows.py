@@ -78,8 +78,9 @@ def test_from_drawing(server, demo):
 
 def test_saved_queries_pass_between_comfyui_and_the_library(server, demo):
     graph = workflow("save_queries")
+    inputs_of(graph, "IVCoTSaveQueries")[0]["filename_prefix"] = "passed/plan"
     pictures = server.run(graph).pictures
-    (path,) = (server.base / "output").rglob("*.queries")
+    (path,) = (server.base / "output" / "passed").glob("*.queries")
     assert_same(pictures, demo.generate(demo.load_queries(path), seed=seed_of(graph)))
     demo.save_queries(server.base / "input" / "shared.queries", demo.encode("one blue square"))
     graph = workflow("text_to_image") | {"2": node("IVCoTLoadQueries", encoder=["1", 1], file="shared.queries [input]")}
