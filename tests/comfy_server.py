@@ -52,6 +52,7 @@ def assert_same(pictures, expected):
 class Result:
     status: str = ""
     error: str = ""
+    outputs: dict = field(default_factory=dict)
     images: dict = field(default_factory=dict)
     cached: list = field(default_factory=list)
     progress: list = field(default_factory=list)
@@ -100,7 +101,8 @@ class Server:
         elif kind == "execution_cached":
             result.cached = data["nodes"]
         elif kind == "executed":
-            shown = (data["output"] or {}).get("images", [])
+            result.outputs[data["node"]] = output = data["output"] or {}
+            shown = output.get("images", [])
             files = [self.base / i["type"] / i["subfolder"] / i["filename"] for i in shown]
             result.images[data["node"]] = [Image.open(file).convert("RGB") for file in files]
         elif kind in ("execution_success", "execution_error", "execution_interrupted"):

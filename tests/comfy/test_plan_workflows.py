@@ -4,7 +4,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from comfy_server import assert_same, node, prompts_of, seed_of, workflow
+from comfy_server import assert_same, inputs_of, node, prompts_of, seed_of, workflow
 
 from ivcot_core.edits import morph, steer, swap
 from train.evaluation.from_drawing import random_drawings

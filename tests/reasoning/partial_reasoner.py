@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 sys.path.insert(0, ".")
@@ -11,6 +12,7 @@ torch = importlib.import_module("torch")
 native = importlib.import_module("pack.nodes.native.reasoner")
 offloading = importlib.import_module("pack.nodes.native.offloading")
 branches = importlib.import_module("pack.ivcot_core.reasoning.branches")
+torch.autocast = lambda **_: nullcontext()  # transformers 4 turns it off by device, and the meta device has none
 
 
 def logits(model, device, share, fp8):

@@ -30,8 +30,7 @@ def texts_of(server, graph, *outputs):
     previews = {str(100 + index): node("PreviewAny", source=output) for index, output in enumerate(outputs)}
     result = server.run(graph | previews)
     assert result.status == "execution_success", result.error
-    (run,) = server.call("/history?max_items=1").values()
-    return [run["outputs"][name]["text"] for name in previews]
+    return [result.outputs[name]["text"] for name in previews]
 
 
 def test_the_ask_workflow(server, demo, reasoner):
