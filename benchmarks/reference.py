@@ -1,5 +1,6 @@
 """What users would otherwise run: transformers' Qwen2 and diffusers' SanaPipeline, here on a network's own tensors."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,13 +9,14 @@ from diffusers import AutoencoderDC, DPMSolverMultistepScheduler, SanaPipeline, 
 from PIL import Image
 from torch import Tensor, nn
 
+from ivcot_core.cascade import Cascade
 from ivcot_core.network import Network
 from ivcot_core.noise import generator
 
 
-def _stock(kind: Any, config: dict[str, Any], ours: nn.Module) -> Any:
+def _stock(build: Callable[[Any], nn.Module], config: object, ours: nn.Module) -> Any:
     with init_empty_weights():
-        stock = kind.from_config(config)
+        stock = build(config)
     stock.load_state_dict(ours.state_dict(), assign=True)
     return stock.requires_grad_(False).eval()
 
@@ -23,16 +25,17 @@ class Reference:
     """It has `IVCoT`'s three phases. `network` must be on its device already."""
 
     def __init__(self, network: Network, compiled: bool = False) -> None:
-        described, self._network = network.description, network
+        described, self._tokenizer, like = network.description, network.tokenizer, network.cascade.semantic_inputs
+        self._cascade = _stock(Cascade, described, network.cascade).to(like)
         self._pipeline = pipeline = SanaPipeline(
             tokenizer=None,
             text_encoder=None,
-            vae=_stock(AutoencoderDC, described.vae.config, network.vae),
-            transformer=_stock(SanaTransformer2DModel, described.transformer, network.denoiser.transformer),
+            vae=_stock(AutoencoderDC.from_config, described.vae.config, network.vae),
+            transformer=_stock(SanaTransformer2DModel.from_config, described.transformer, network.denoiser.transformer),
             scheduler=DPMSolverMultistepScheduler(
                 prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=described.flow_shift
             ),
-        ).to(network.cascade.semantic_inputs.device)
+        ).to(like.device)
         pipeline.set_progress_bar_config(disable=True)
         if compiled:
             pipeline.transformer.compile(dynamic=False)
@@ -41,7 +44,7 @@ class Reference:
     @torch.no_grad()
     def encode(self, prompt: str) -> Tensor:
         """The prompt and the unconditional text in one batch, as in OpenUni. The cascade is plain transformers."""
-        return torch.cat(self._network.cascade([self._network.tokenizer(text) for text in (prompt, None)]), dim=1)
+        return torch.cat(self._cascade([self._tokenizer(text) for text in (prompt, None)]), dim=1)
 
     def sample(self, contexts: Tensor, *, width: int, height: int, batch: int, steps: int, seed: int) -> Tensor:
         positive, negative = (context.repeat(batch, 1, 1) for context in contexts.chunk(2))

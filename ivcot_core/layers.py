@@ -11,7 +11,9 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv_transpose2d, linear, pad, rms_norm
+from torch.nn.functional import conv_transpose2d, pad, rms_norm
+
+from .products import product
 
 _Layer = TypeVar("_Layer", bound=nn.Module)
 
@@ -43,7 +45,7 @@ class Pointwise(nn.Conv2d):
     """A 1 x 1 convolution as a matrix product."""
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        return linear(input.movedim(1, -1), weight.flatten(1).to(input.dtype), bias).movedim(-1, 1)
+        return product(input.movedim(1, -1), weight.flatten(1).to(input.dtype), bias).movedim(-1, 1)
 
 
 class Doubling(nn.Conv2d):

@@ -2,20 +2,21 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from .errors import IVCoTError
 from .layers import Pointwise, recast, replace_layers
+from .products import Linear, product
 
 FP8 = torch.float8_e4m3fn
 _LEAST_FOR_FP8 = 2**-7  # a matrix with no larger value would be rounded to four levels a side
+_LINEAR = (nn.Linear, Linear)
 
 
 class FetchingLinear(nn.Linear):
     """Brings its weight to the input's device and precision for each call. So fp8 needs no hardware of its own."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight.to(input.device).to(input.dtype), self.bias)
+        return product(input, self.weight.to(input.device).to(input.dtype), self.bias)
 
 
 def _block_matrices(module: nn.Module, *kinds: type[nn.Module]) -> set[Tensor]:
@@ -41,13 +42,15 @@ def cast(
 
     With `offload`, the blocks' linear layers keep their matrices where they are.
     """
-    narrowed = set(filter(_suits_fp8, _block_matrices(module, nn.Linear, Pointwise))) if fp8 else set()
-    left = _block_matrices(module, nn.Linear) if offload else set()
+    narrowed = set(filter(_suits_fp8, _block_matrices(module, *_LINEAR, Pointwise))) if fp8 else set()
+    left = _block_matrices(module, *_LINEAR) if offload else set()
     for weight in module.parameters():
         weight.data = weight.data.to(None if weight in left else device, FP8 if weight in narrowed else dtype)
     for buffer in module.buffers():
         buffer.data = buffer.to(device)
     fetched = narrowed | left
-    replace_layers(
-        module, lambda m: recast(m, FetchingLinear) if type(m) is nn.Linear and m.weight in fetched else None
-    )
+
+    def stand_in(layer: nn.Module) -> nn.Module | None:
+        return recast(layer, FetchingLinear if layer.weight in fetched else Linear) if type(layer) in _LINEAR else None
+
+    replace_layers(module, stand_in)

@@ -7,7 +7,12 @@ from comfy.ops import manual_cast
 from torch import nn
 
 from ...ivcot_core.layers import Doubling, Pointwise, recast, replace_layers
+from ...ivcot_core.products import Linear
 from ...ivcot_core.storage import FetchingLinear
+
+
+class _Linear(ops.Linear, Linear):
+    pass
 
 
 class _Pointwise(ops.Conv2d, Pointwise):
@@ -20,9 +25,9 @@ class _Doubling(ops.Conv2d, Doubling):
 
 # ComfyUI's version of each layer, which fetches its weights for each call while they are offloaded.
 _TWINS: dict[type[nn.Module], type[nn.Module]] = {
-    nn.Linear: ops.Linear,
     nn.Embedding: ops.Embedding,
     nn.Conv2d: ops.Conv2d,
+    Linear: _Linear,
     FetchingLinear: manual_cast.Linear,
     Pointwise: _Pointwise,
     Doubling: _Doubling,

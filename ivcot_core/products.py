@@ -1,0 +1,24 @@
+"""The matrix product of every linear layer and 1 x 1 convolution, through the faster of a CPU's two libraries.
+
+PyTorch gives `linear` to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses it on any.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+_HAS_WIDE_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_LEAST_FOR_ONEDNN = 512 * 512  # weights; with fewer, the call can cost more than it saves
+
+
+def product(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`linear`. The oneDNN operator is the one that torch.compile emits; it has no gradient and ignores autocast."""
+    suited = input.is_cpu and input.dtype == torch.float32 and weight.numel() >= _LEAST_FOR_ONEDNN
+    if suited and _HAS_WIDE_ONEDNN and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")):
+        return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+    return linear(input, weight, bias)
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return product(input, self.weight, self.bias)
