@@ -11,10 +11,14 @@ _HAS_WIDE_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.g
 _LEAST_FOR_ONEDNN = 512 * 512  # weights; with fewer, the call can cost more than it saves
 
 
+def _is_plain_inference() -> bool:
+    """The oneDNN operator has no gradient and ignores autocast, and Inductor takes it only with frozen weights."""
+    return not (torch.compiler.is_compiling() or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+
+
 def product(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`linear`. The oneDNN operator is the one that torch.compile emits; it has no gradient and ignores autocast."""
     suited = input.is_cpu and input.dtype == torch.float32 and weight.numel() >= _LEAST_FOR_ONEDNN
-    if suited and _HAS_WIDE_ONEDNN and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")):
+    if suited and _HAS_WIDE_ONEDNN and _is_plain_inference():
         return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
     return linear(input, weight, bias)
 

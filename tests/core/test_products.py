@@ -43,6 +43,18 @@ def test_gradients_and_autocast_still_apply():
         assert products.product(states, weight, bias).dtype == torch.bfloat16
 
 
+@torch.no_grad()
+def test_a_compiler_is_handed_linear():
+    calls = []
+
+    def backend(traced, _):
+        calls.extend(node.target for node in traced.graph.nodes if node.op == "call_function")
+        return traced
+
+    torch.compile(products.product, backend=backend, fullgraph=True)(*operands(3))
+    assert calls[-1] is linear
+
+
 @pytest.mark.parametrize("fp8", [False, True])
 def test_a_wide_denoiser_gives_the_same_velocity(demo, fp8):
     torch.manual_seed(0)

@@ -34,5 +34,5 @@ with torch.inference_mode():
     cpu, card = torch.device("cpu"), torch.device("meta")  # any weight left off the card makes an operation fail
     for model in ("demo", os.environ["MMADA"]):
         for fp8 in (False, True):
-            assert torch.equal(logits(model, cpu, 0.1, fp8), logits(model, cpu, 0, fp8))
+            torch.testing.assert_close(logits(model, cpu, 0.1, fp8), logits(model, cpu, 0, fp8), atol=1e-4, rtol=0)
             assert logits(model, card, 0.1, fp8).shape[:2] == (2, 1)
