@@ -72,7 +72,9 @@ class AttentionMaps(io.ComfyNode):
         from ..ivcot_core.attention_figures import attention_views
 
         scale = trace.model.model.description.latent_scale
-        views = attention_views(trace.attention(), lambda z: as_pictures(vae.decode(z / scale)))
+        views = []
+        for maps in trace.attention():
+            views += attention_views(maps, lambda z: as_pictures(vae.decode(z / scale)))
         shares = torch.stack([view.share for view in views])[:, None]
         mask = torch.nn.functional.interpolate(shares, views[0].picture.size[::-1], mode="bilinear")[:, 0]
         return io.NodeOutput(

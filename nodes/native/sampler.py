@@ -1,6 +1,6 @@
 """The library's solver run as a ComfyUI sampler, so that model patches, masks, previews and interrupts all apply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -11,7 +11,7 @@ import comfy.samplers
 import comfy.utils
 import latent_preview
 import torch
-from comfy.model_management import load_models_gpu
+from comfy.model_management import get_total_memory, load_models_gpu
 from comfy.model_patcher import ModelPatcher
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -60,17 +60,32 @@ class Trace:
     model: ModelPatcher
     queries: Queries
     condition: Condition
-    snapshots: list[Snapshot]
+    groups: list[tuple[Tensor, list[Snapshot]]]  # each with the row of `condition` that each of its pictures drew
 
-    def attention(self) -> AttentionMaps:
+    def attention(self) -> Iterator[AttentionMaps]:
+        """Group by group. The model is loaded for each, since decoding the one before may have displaced it."""
         self.queries.editable_plan("Mapping attention")
-        if not self.snapshots:
+        if not self.groups:
             raise IVCoTError("Nothing was sampled, so there is no attention to show. Set denoise above 0.")
         model = self.model
-        load_models_gpu([model], memory_required=model.memory_required(self.snapshots[0].latents.shape))
-        bring_loose_weights(model.model.diffusion_model, model.load_device)
-        condition = replace(self.condition, context=self.condition.context.to(model.load_device, model.model_dtype()))
-        return attention_maps(model.model.diffusion_model.denoiser, condition, self.snapshots)
+        for plans, snapshots in self.groups:
+            load_models_gpu([model], memory_required=model.memory_required(snapshots[0].latents.shape))
+            bring_loose_weights(model.model.diffusion_model, model.load_device)
+            condition = self.condition.rows(plans)
+            condition = replace(condition, context=condition.context.to(model.load_device, model.model_dtype()))
+            yield attention_maps(model.model.diffusion_model.denoiser, condition, snapshots)
+
+
+def _groups(model: ModelPatcher, shape: Sequence[int]) -> Sequence[Tensor]:
+    """The rows of latents of `shape`, in runs whose two branches take at most a quarter of the device's memory."""
+    at_once = get_total_memory(model.load_device) // (4 * model.memory_required((2, *shape[1:])))
+    return torch.arange(shape[0]).split(max(1, int(at_once)))
+
+
+def _one_progress_bar(model: ModelPatcher, steps: int) -> Callable[..., None]:
+    """ComfyUI's previews and progress, counting on through the groups."""
+    report, done = latent_preview.prepare_callback(model, steps), count()
+    return lambda _step, denoised, latents, _steps: report(next(done), denoised, latents, steps)
 
 
 def sample(
@@ -87,27 +102,34 @@ def sample(
 ) -> tuple[Tensor, Trace]:
     """Each plan of `queries` in turn is drawn over all of `start`, from the same noise."""
     description_of(model)  # refuses another kind of model
-    plans = len(queries.qs)
-    check_range("plans times batch", plans * len(start), 1, MAX_BATCH)
+    plans, batch = len(queries.qs), len(start)
+    check_range("plans times batch", plans * batch, 1, MAX_BATCH)
+    latents, trace = start.repeat(plans, 1, 1, 1), Trace(model, queries, positive, [])
     if denoise == 0:
-        return start.repeat(plans, 1, 1, 1), Trace(model, queries, positive, [])
-    trajectory = Trajectory(preset.steps, model.get_model_object("model_sampling").shift, denoise=denoise)
-    sigmas = trajectory.sigmas.clone()
-    if denoise == 1:
-        # ComfyUI mixes noise and latent by this. OpenUni starts from pure noise, though its sigma is below one.
-        sigmas[0] = 1
-    latents = comfy.sample.sample_custom(
-        model,
-        start_noise(start.shape, seed).repeat(plans, 1, 1, 1),
-        cfg,
-        comfy.samplers.KSAMPLER(partial(_solve, trajectory, preset.guided_steps)),
-        sigmas,
-        as_conditioning(positive.rows(torch.arange(plans).repeat_interleave(len(start))), queries),
-        as_conditioning(negative, queries),
-        start.repeat(plans, 1, 1, 1),
-        noise_mask=mask,
-        callback=latent_preview.prepare_callback(model, preset.steps),
-        disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,
-        seed=seed,
-    )
-    return latents, Trace(model, queries, positive, trajectory.snapshots)
+        return latents, trace
+    noise, groups, drawn = start_noise(start.shape, seed), _groups(model, latents.shape), []
+    masks = None if mask is None else mask.reshape(-1, *mask.shape[-2:])
+    progress = _one_progress_bar(model, len(groups) * preset.steps)
+    for rows in groups:
+        trajectory = Trajectory(preset.steps, model.get_model_object("model_sampling").shift, denoise=denoise)
+        sigmas = trajectory.sigmas.clone()
+        if denoise == 1:
+            # ComfyUI mixes noise and latent by this. OpenUni starts from pure noise, though its sigma is below one.
+            sigmas[0] = 1
+        group = comfy.sample.sample_custom(
+            model,
+            noise[rows % batch],
+            cfg,
+            comfy.samplers.KSAMPLER(partial(_solve, trajectory, preset.guided_steps)),
+            sigmas,
+            as_conditioning(positive.rows(rows // batch), queries),
+            as_conditioning(negative, queries),
+            latents[rows],
+            noise_mask=None if masks is None else masks[rows % len(masks)],
+            callback=progress,
+            disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,
+            seed=seed,
+        )
+        drawn.append(group)
+        trace.groups.append((rows // batch, trajectory.snapshots))
+    return torch.cat(drawn), trace

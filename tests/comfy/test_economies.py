@@ -9,10 +9,11 @@ import pytest
 from comfy_server import ROOT, assert_same, inputs_of, node, prompts_of, seed_of, workflow
 
 
-def test_partial_loading_tiling_and_a_card_without_bfloat16(comfyui_path, tmp_path):
+@pytest.mark.parametrize("script", ["partial_loading.py", "grouped_sampling.py"])
+def test_on_a_small_card_without_bfloat16(comfyui_path, tmp_path, script):
     (tmp_path / "pack").symlink_to(ROOT)
     flags = ["--cpu", "--fp16-unet", "--fp16-vae", "--fp16-text-enc"]
-    command = [sys.executable, Path(__file__).with_name("partial_loading.py"), *flags]
+    command = [sys.executable, Path(__file__).with_name(script), *flags]
     subprocess.run(command, cwd=comfyui_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True)
 
 
