@@ -59,6 +59,11 @@ def test_each_benchmarks_columns_give_the_same_problem(name, tmp_path):
     assert (first.picture[:4], second.picture) == (b"\x89PNG", None)
 
 
+def test_an_index_may_be_saved_with_a_decimal_point(tmp_path):
+    (file := tmp_path / "test.jsonl").write_text(json.dumps(ROWS["scienceqa"] | {"image": None, "answer": 1.0}))
+    assert [item.problem.answer for item in read_exam(EXAMS["scienceqa"], [file])] == ["B"]
+
+
 def test_bad_rows_are_named(tmp_path):
     for row, message in [
         (ROWS["m3cot"] | {"image": None, "answer": "D"}, "line 1 has the answer 'D'"),

@@ -54,8 +54,9 @@ def _m3cot(place: str, row: Record) -> Problem:
 
 
 def _scienceqa(place: str, row: Record) -> Problem:
-    """Its answer is an index."""
-    letter = {str(index): letter for index, letter in enumerate(ascii_uppercase)}.get(answer := str(row["answer"]))
+    """Its answer is an index, which an export may have spelt 1.0."""
+    answer = str(row["answer"]).removesuffix(".0")
+    letter = {str(index): letter for index, letter in enumerate(ascii_uppercase)}.get(answer)
     question = text_field(place, row, "question").strip()
     return Problem(_optional(row["hint"]), question, _lettered(place, row["choices"]), letter or answer)
 
