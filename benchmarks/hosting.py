@@ -22,7 +22,7 @@ from .measuring import machine, timed
 from .random_model import random_network
 
 _FILE = "random.safetensors"
-_PROMPTS = ("two red circles", "a blue square", "four green triangles", "five yellow circles")
+_PROMPTS = [f"{count} red circles" for count in range(2, 12)]  # all different, or ComfyUI would reuse a result
 
 
 def _graph(name: str, prompt: str, size: int, steps: int) -> dict[str, Any]:

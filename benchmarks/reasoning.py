@@ -40,6 +40,7 @@ def _one_layer() -> Network:
     network = Lavida(config | {"n_layers": 1}, chat, patch=8, width=16, hidden=16, layers=1)
     backbone, network.columns = network.backbone, None
     backbone.head.weight = backbone.llama.embed_tokens.weight = nn.Parameter(torch.randn(_VOCABULARY, _WIDTH).div_(50))
+    network.store_as(torch.float32, fp8=False)
     return network.eval()
 
 
