@@ -55,7 +55,7 @@ def _add_sampling_flags(command: argparse.ArgumentParser) -> None:
     add("--width", type=int, help="default: the model's own")
     add("--height", type=int, help="default: the model's own")
     add("--batch", type=int, default=1, help="pictures for each prompt (default: %(default)s)")
-    add("--preset", choices=PRESETS, default="standard", help="fast takes under half the time (default: %(default)s)")
+    add("--preset", choices=PRESETS, default="standard", help="fast takes about half the time (default: %(default)s)")
     add("--steps", type=int, help=", ".join(f"{preset.steps} if {name}" for name, preset in PRESETS.items()))
     add("--cfg", type=float, default=limits.DEFAULT_CFG, help="guidance (default: %(default)s)")
     add("--solver", choices=limits.SOLVERS, default="dpm++", help="default: %(default)s")

@@ -86,7 +86,7 @@ class SanaSampler(io.ComfyNode):
                     options=list(PRESETS),
                     default="standard",
                     optional=True,
-                    tooltip="standard is OpenUni's sampling. fast takes under half the time, for a similar picture: "
+                    tooltip="standard is OpenUni's sampling. fast takes about half the time, for a similar picture: "
                     f"{PRESETS['fast'].steps} steps, of which only the first are guided.",
                 ),
             ],
