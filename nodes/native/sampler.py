@@ -1,5 +1,6 @@
 """The library's solver run as a ComfyUI sampler, so that model patches, masks, previews and interrupts all apply."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -71,7 +72,8 @@ class Trace:
         for plans, snapshots in self.groups:
             load_models_gpu([model], memory_required=model.memory_required(snapshots[0].latents.shape))
             bring_loose_weights(model.model.diffusion_model, model.load_device)
-            condition = self.condition.rows(plans)
+            run = math.gcd(*plans.unique_consecutive(return_counts=True)[1].tolist())  # pictures that share a context
+            condition = self.condition.rows(plans[::run])
             condition = replace(condition, context=condition.context.to(model.load_device, model.model_dtype()))
             yield attention_maps(model.model.diffusion_model.denoiser, condition, snapshots)
 
