@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 sys.path.insert(0, ".")
 importlib.import_module("comfy.options").enable_args_parsing()
@@ -34,5 +35,8 @@ with torch.inference_mode():
     cpu, card = torch.device("cpu"), torch.device("meta")  # any weight left off the card makes an operation fail
     for model in ("demo", os.environ["MMADA"]):
         for fp8 in (False, True):
+            # ComfyUI multiplies offloaded weights through MKL, which rounds otherwise than oneDNN.
+            with patch("pack.ivcot_core.products._HAS_WIDE_ONEDNN", False):
+                assert torch.equal(logits(model, cpu, 0.1, fp8), logits(model, cpu, 0, fp8))
             torch.testing.assert_close(logits(model, cpu, 0.1, fp8), logits(model, cpu, 0, fp8), atol=1e-4, rtol=0)
             assert logits(model, card, 0.1, fp8).shape[:2] == (2, 1)
