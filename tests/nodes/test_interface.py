@@ -8,7 +8,8 @@ from urllib.request import urlopen
 import pytest
 from comfy_server import ROOT
 
-PINNED = json.loads(Path(__file__).with_name("interface.json").read_text())
+PINS = Path(__file__).with_name("interface").glob("*.json")
+PINNED = {name: pin for path in sorted(PINS) for name, pin in json.loads(path.read_text()).items()}
 
 
 def interface(info):
@@ -33,7 +34,7 @@ def ours(server):
 
 
 def test_node_ids_sockets_and_widgets_are_as_pinned(ours):
-    """The file may gain nodes, and at the end of a node's lists outputs and optional inputs. Nothing else changes."""
+    """The pins may gain nodes, and at the end of a node's lists outputs and optional inputs. Nothing else changes."""
     assert {name: interface(info) for name, info in ours.items()} == PINNED
 
 
