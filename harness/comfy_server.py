@@ -92,7 +92,7 @@ class Server:
 
     def _note(self, message, result, on_progress):
         if isinstance(message, bytes):
-            (result.texts if message[3] == 3 else result.previews).append(message[8:])
+            result.previews.append(message[8:])
             return
         kind, data = (json.loads(message)[key] for key in ("type", "data"))
         if kind == "progress":
@@ -100,8 +100,11 @@ class Server:
             on_progress()
         elif kind == "execution_cached":
             result.cached = data["nodes"]
+        elif kind == "ivcot.status":
+            result.texts += data["output"]["summary"]
         elif kind == "executed":
             result.outputs[data["node"]] = output = data["output"] or {}
+            result.texts += filter(None, output.get("summary", output.get("text", [])))
             shown = output.get("images", [])
             files = [self.base / i["type"] / i["subfolder"] / i["filename"] for i in shown]
             result.images[data["node"]] = [Image.open(file).convert("RGB") for file in files]

@@ -11,7 +11,10 @@ _LESS_MEMORY = (
 
 
 class IVCoTError(ValueError):
-    """Bad input. The message names the cause and what to do about it."""
+    """Bad input. The message names the cause, and ends with a sentence that says what to do.
+
+    ComfyUI's page shows that sentence first. A list, such as of missing files, follows on lines of its own.
+    """
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -7,6 +7,7 @@ from .drawing import LayoutFromDrawing
 from .edit import MorphPlans, PerturbQs, SteerStructure, SwapStructureQueries
 from .encode import EncodeCascade, QueriesToConditioning
 from .loaders import LoadIVCoT, register_models_folder
+from .page import ShowPictures
 from .query_files import LoadQueries, SaveQueries
 from .reasoner_loader import LoadReasoner
 from .reasoning import AskPicture, PickBest, UnmaskingOrder
@@ -31,6 +32,7 @@ class IVCoTExtension(ComfyExtension):
             QueriesToConditioning,
             DecodePlan,
             AttentionMaps,
+            ShowPictures,
             SaveQueries,
             LoadQueries,
             TeachPlans,

@@ -1,7 +1,6 @@
 """Teach Plans: the node that gives a model of OpenUni's kind its structural queries."""
 
 import hashlib
-import html
 import re
 import time
 from contextlib import suppress
@@ -11,7 +10,6 @@ import comfy.model_management as management
 import comfy.utils
 import folder_paths
 from comfy_api.latest import io, ui
-from server import PromptServer
 
 from ..ivcot_core.errors import IVCoTError
 from ..ivcot_core.files import atomic_write, read_text
@@ -20,6 +18,7 @@ from ..ivcot_core.loading.catalog import BUNDLED_MODELS, DEMO_BASE
 from ..ivcot_core.loading.sources import is_hub_id
 from .images import as_tensor
 from .loaders import FOLDER, locate_model, model_names, models_folders
+from .page import say, shown
 from .sockets import CATEGORY
 from .teach_process import WORK_SUFFIX, Progress, require_packages, run_teaching
 
@@ -90,38 +89,27 @@ def _described(progress: Progress) -> str:
     if progress.seconds_left is not None:
         hours, minutes = divmod(max(1, round(progress.seconds_left / 60)), 60)
         status += f", about {f'{hours} h ' if hours else ''}{minutes} min left"
-    return f"{status}. {progress.needs or ''}".replace(". ", ".\n").strip()  # the page wraps long lines mid-word
+    return f"{status}.\n{progress.needs or ''}".strip()
 
 
-class _Status:
-    """The node's progress bar and text, in the page that queued it."""
+def _teach(out: Path, flags: list[str]) -> None:
+    bar = comfy.utils.ProgressBar(1000)
 
-    def __init__(self, node_id: str) -> None:
-        self._node_id, self._bar = node_id, comfy.utils.ProgressBar(1000)
-
-    def say(self, text: str) -> None:
-        server = PromptServer.instance
-        server.send_progress_text(html.escape(text, quote=False), self._node_id, server.client_id)
-
-    def follow(self, progress: Progress) -> None:
-        self.say("Saving, and then stopping." if management.processing_interrupted() else _described(progress))
+    def follow(progress: Progress) -> None:
+        say("Saving, and then stopping." if management.processing_interrupted() else _described(progress))
         management.throw_exception_if_processing_interrupted()
-        self._bar.update_absolute(round(progress.done * self._bar.total))
+        bar.update_absolute(round(progress.done * bar.total))
 
-
-def _teach(out: Path, flags: list[str], status: _Status) -> None:
     management.unload_all_models()
     management.soft_empty_cache()
     environment = {"CUDA_VISIBLE_DEVICES": "-1"} if management.cpu_mode() else {}
     try:
-        run_teaching(out, flags, environment, status.follow)
+        run_teaching(out, flags, environment, follow)
     except management.InterruptProcessingException:
-        status.say("Stopped. Run continues from here.")
+        say("Stopped. Run continues from here.")
         raise
     except IVCoTError as error:
-        status.say(message := re.sub(r"--(out|data)\b", lambda flag: _INPUT_OF_FLAG[flag[0]], str(error)))
-        raise IVCoTError(message) from None
-    status.say(f"Finished. Choose {out.name} in Load IV-CoT.")
+        raise IVCoTError(re.sub(r"--(out|data)\b", lambda flag: _INPUT_OF_FLAG[flag[0]], str(error))) from None
 
 
 class TeachPlans(io.ComfyNode):
@@ -187,7 +175,6 @@ class TeachPlans(io.ComfyNode):
                 ),
                 io.Image.Output("sheet", tooltip="Pictures, plans and swaps for prompts that were not trained on."),
             ],
-            hidden=[io.Hidden.unique_id],
             is_output_node=True,
         )
 
@@ -219,7 +206,8 @@ class TeachPlans(io.ComfyNode):
         flags += [f"--effort={effort:g}", *(f"--models-dir={folder.absolute()}" for folder in models_folders())]
         pidinet = sketches == "pidinet" or (sketches == "auto" and model not in BUNDLED_MODELS)
         require_packages(["peft", "tyro", *(["controlnet_aux", "timm"] if pidinet else [])])
-        _teach(out, flags, _Status(cls.hidden.unique_id))
+        _teach(out, flags)
         work = out.with_suffix(WORK_SUFFIX)
         report, sheet = read_text(work / "report.md"), read_picture(work / "report.png").convert("RGB")
-        return io.NodeOutput(report, as_tensor([sheet]), ui=ui.PreviewText(report))
+        finished = shown(f"Finished. Choose {out.name} in Load IV-CoT.") | ui.PreviewText(report).as_dict()
+        return io.NodeOutput(report, as_tensor([sheet]), ui=finished)

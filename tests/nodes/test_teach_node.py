@@ -37,7 +37,7 @@ def test_teaching_is_cancelled_resumed_and_its_result_swaps(server):
 
     cancelled = server.run(graph, on_progress=cancel_once_under_way)
     assert cancelled.status == "execution_interrupted", cancelled.error
-    assert cancelled.texts[-1].endswith(b"Stopped. Run continues from here.")
+    assert cancelled.texts[-1].endswith("Stopped. Run continues from here.")
     assert not psutil.Process(server.process.pid).children()
     assert not result.exists()
 
@@ -46,8 +46,8 @@ def test_teaching_is_cancelled_resumed_and_its_result_swaps(server):
     assert sheet.width > 256
     assert [output["text"] for output in finished.outputs.values() if "text" in output] == [[report]] * 2
     assert max(finished.progress) > 500
-    assert any(b"min left" in text for text in finished.texts)
-    assert b"&amp; co.safetensors" in finished.texts[-1]
+    assert any("min left" in text for text in finished.texts)
+    assert any("& co.safetensors in Load IV-CoT" in text for text in finished.texts)
     assert [entry for entry in listed(server) if entry.startswith(name)] == [result.name]
 
     swap = workflow("swap")

@@ -42,7 +42,7 @@ def test_openuni_with_a_reference_case_placed_by_hand(server, sana15, placed_ope
     graph = workflow("openuni_l_1024")
     result = server.run(graph)
     assert_same(result.pictures, sana15.model.generate(*prompts_of(graph), seed=seed_of(graph)))
-    assert b"For Swap and Perturb, teach it one with the teach workflow" in result.texts[0]
+    assert "For Swap and Perturb, teach it one with the teach workflow" in result.texts[0]
     listed = server.call("/object_info/IVCoTLoad")["IVCoTLoad"]["input"]["required"]["model"][1]["options"]
     assert placed_openuni.finetuned_file in listed
     assert not [name for name in listed if name.startswith(("OpenGVLab", "mit-han-lab", "Efficient"))]
