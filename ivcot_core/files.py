@@ -1,6 +1,7 @@
 """Reading users' text files, and writing files so that a crash leaves either the old content or the new."""
 
 import io
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +34,9 @@ def read_prompt_lines(path: Path) -> dict[str, str]:
 
 def readable_size(size: float) -> str:
     """A number of bytes, for messages."""
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    return f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{math.ceil(size / 1e3)} kB"
 
 
 def refuse_existing(path: Path, remedy: str) -> None:

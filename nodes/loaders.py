@@ -1,20 +1,26 @@
 """Load IV-CoT, and the models folder that it lists."""
 
 import logging
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import folder_paths
 from comfy_api.latest import io
-from server import PromptServer
 
 from ..ivcot_core.limits import ACCELERATIONS
 from ..ivcot_core.loading.catalog import KNOWN_NAMES
+from ..ivcot_core.loading.recognition import may_be_a_generator
 from ..ivcot_core.loading.sources import Store
+from ..ivcot_core.loading.stamps import Stamp, stamp
 from ..ivcot_core.model.config import Description
+from .page import shown
+from .reloading import Reloading
 from .sockets import CATEGORY, EncoderSocket
 from .teach_process import WORK_SUFFIX
 
 FOLDER = "ivcot"
+_RELOADING = Reloading()
 _NEEDS_TRAINING = (
     "Swap and Perturb need a model that plans. OpenUni's do not, until the teach workflow has taught them."
 )
@@ -22,7 +28,10 @@ _NEEDS_TRAINING = (
 
 def register_models_folder() -> None:
     """Folders from extra_model_paths.yaml are registered already. They stay in front, and take the downloads."""
-    folder_paths.add_model_folder_path(FOLDER, str(Path(folder_paths.models_dir, FOLDER)))
+    folder = Path(folder_paths.models_dir, FOLDER)
+    with suppress(OSError):  # ComfyUI's models may be read-only
+        folder.mkdir(parents=True, exist_ok=True)
+    folder_paths.add_model_folder_path(FOLDER, str(folder))
 
 
 def models_folders() -> list[Path]:
@@ -35,11 +44,19 @@ def model_names() -> list[str]:
     files = {name: Path(name) for name in folder_paths.get_filename_list(FOLDER)}
     parts = {path.parent for path in files.values() if path.name == "config.json" and path.parent.name}
 
-    def is_checkpoint(path: Path) -> bool:
-        is_work = any(folder.suffix == WORK_SUFFIX for folder in path.parents)
-        return path.suffix.lower() in (".safetensors", ".pth") and path.parent not in parts and not is_work
+    def is_checkpoint(name: str, path: Path) -> bool:
+        if path.parent in parts or any(folder.suffix == WORK_SUFFIX for folder in path.parents):
+            return False
+        found = folder_paths.get_full_path(FOLDER, name)
+        return found is not None and _may_be_a_generator(Path(found), stamp(Path(found)))
 
-    return [*KNOWN_NAMES, *(name for name, path in files.items() if is_checkpoint(path))]
+    return [*KNOWN_NAMES, *(name for name, path in files.items() if is_checkpoint(name, path))]
+
+
+@lru_cache(maxsize=4096)
+def _may_be_a_generator(path: Path, _: Stamp) -> bool:
+    """ComfyUI asks for the list several times in each run."""
+    return may_be_a_generator(path)
 
 
 def locate_model(model: str) -> str | Path:
@@ -68,6 +85,7 @@ class LoadIVCoT(io.ComfyNode):
             display_name="Load IV-CoT",
             category=CATEGORY,
             description=f"Loads an IV-CoT or OpenUni model. {_NEEDS_TRAINING}",
+            search_aliases=["openuni", "load checkpoint", "load model", "sana", "internvl", "ivcot"],
             inputs=[
                 io.Combo.Input(
                     "model",
@@ -96,21 +114,20 @@ class LoadIVCoT(io.ComfyNode):
                 EncoderSocket.Output("encoder", tooltip="Turns prompts into queries, in Encode Cascade."),
                 io.Vae.Output("vae", tooltip="The DC-AE autoencoder, for the stock VAE Decode and VAE Encode."),
             ],
-            hidden=[io.Hidden.unique_id],
+            has_intermediate_output=True,
         )
 
     @classmethod
-    def fingerprint_inputs(cls, model: str | None = None, **_: object) -> int:
-        """A checkpoint that training has replaced is loaded afresh."""
-        path = model and folder_paths.get_full_path(FOLDER, model)
-        return Path(path).stat().st_mtime_ns if path else 0
+    def fingerprint_inputs(cls, model: str | None = None, **_: object) -> str:
+        """A model is loaded afresh once its file, its base or one of its parts has been replaced."""
+        return f"{model and folder_paths.get_full_path(FOLDER, model)} {_RELOADING.fingerprint(model)}"
 
     @classmethod
     def execute(cls, model: str, fp8: bool = False, acceleration: str = "none") -> io.NodeOutput:
         from .native import load_into_comfy
 
-        denoiser, encoder, vae = load_into_comfy(locate_model(model), models_folders(), fp8, acceleration)
+        with _RELOADING.watching(model):
+            denoiser, encoder, vae = load_into_comfy(locate_model(model), models_folders(), fp8, acceleration)
         summary = _summary(encoder.description)
         logging.info("IV-CoT loaded %s: %s", model, summary)
-        PromptServer.instance.send_progress_text(summary, cls.hidden.unique_id)
-        return io.NodeOutput(denoiser, encoder, vae)
+        return io.NodeOutput(denoiser, encoder, vae, ui=shown(summary))

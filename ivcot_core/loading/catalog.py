@@ -24,11 +24,14 @@ DC_AE = "mit-han-lab/dc-ae-f32c32-sana-1.1-diffusers"
 
 @dataclass(frozen=True)
 class Release:
-    """An OpenUni model: how its .pth files' names begin, and the hub ids of the parts it was trained with."""
+    """An OpenUni model: how its .pth files' names begin, the hub ids of its parts, and the shapes that tell it."""
 
     stem: str
     mllm: str
     sana: str
+    mllm_width: int
+    sana_width: int
+    qk_norm: bool = False
 
     @property
     def finetuned_file(self) -> str:
@@ -37,13 +40,26 @@ class Release:
 
 RELEASES = {
     "openuni-b-512": Release(
-        "openuni_b_internvl3_1b_sana_0_6b_512_hf", INTERNVL3_1B, "Efficient-Large-Model/Sana_600M_512px_diffusers"
+        "openuni_b_internvl3_1b_sana_0_6b_512_hf",
+        INTERNVL3_1B,
+        "Efficient-Large-Model/Sana_600M_512px_diffusers",
+        mllm_width=896,
+        sana_width=1152,
     ),
     "openuni-l-512": Release(
-        "openuni_l_internvl3_2b_sana_1_6b_512_hf", INTERNVL3_2B, "Efficient-Large-Model/Sana_1600M_512px_diffusers"
+        "openuni_l_internvl3_2b_sana_1_6b_512_hf",
+        INTERNVL3_2B,
+        "Efficient-Large-Model/Sana_1600M_512px_diffusers",
+        mllm_width=1536,
+        sana_width=2240,
     ),
     "openuni-l-1024": Release(
-        "openuni_l_internvl3_2b_sana_1_6b_1024_hf", INTERNVL3_2B, "Efficient-Large-Model/SANA1.5_1.6B_1024px_diffusers"
+        "openuni_l_internvl3_2b_sana_1_6b_1024_hf",
+        INTERNVL3_2B,
+        "Efficient-Large-Model/SANA1.5_1.6B_1024px_diffusers",
+        mllm_width=1536,
+        sana_width=2240,
+        qk_norm=True,
     ),
 }
 KNOWN_NAMES = (*BUNDLED_MODELS, *RELEASES)
@@ -77,6 +93,8 @@ REASONER_NAMES = (DEMO, *REASONERS)
 
 # Apache-2.0, 4.3 GB in bfloat16, and known to the oldest transformers that we support.
 DEFAULT_JUDGE = "Qwen/Qwen3-VL-2B-Instruct"
+# The judges that Load Reasoner offers, with their downloads in gigabytes.
+JUDGES = {"HuggingFaceTB/SmolVLM-256M-Instruct": 0.5, "HuggingFaceTB/SmolVLM-500M-Instruct": 1.0, DEFAULT_JUDGE: 4.3}
 
 
 @dataclass(frozen=True)

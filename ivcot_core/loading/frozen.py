@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import IVCoTError
 from ..model.config import Config, FrozenPart
 from .catalog import DC_AE, DC_AE_1_0_SHA256, PUBLISHED
-from .download import sha256
+from .hashes import remembered_sha256
 from .sources import Source
 from .weights import Weights, prefixed, read_shards
 
@@ -70,7 +70,7 @@ def vae_bytes(source: Source) -> int:
 
 
 def _describe(source: Source, config: Config, files: list[Path]) -> FrozenPart:
-    hashes = [sha256(file) for file in files]
+    hashes = [remembered_sha256(file) for file in files]
     fingerprint = hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
     # A wrong part of another size is caught by its shapes. One of the same size needs the hash.
     published = PUBLISHED.get(source.hub_id or "")

@@ -47,7 +47,7 @@ def _read(file: ModelFile, store: Store) -> Network | AddOn:
     except UnreachableError as error:
         if len(missing := missing_files(file.public_name or file.fetch(), store)) < 2:
             raise
-        raise UnreachableError("\n  ".join([f"{error} All of these are missing:", *map(str, missing)])) from error
+        raise UnreachableError("\n  ".join([f"{error}\nAll of these are missing:", *map(str, missing)])) from error
 
 
 def _with_base(add_on: AddOn, path: Path, store: Store) -> StoredModel:

@@ -11,10 +11,12 @@ from pathlib import Path
 from ..errors import IVCoTError
 from ..model.config import Base
 from .catalog import BUNDLED_MODELS, DC_AE, KNOWN_NAMES, OPENUNI_REPOSITORY, RELEASES
+from .recognition import PART_FOLDERS, release_of
 from .sources import Location, Repository, Source, Store, is_hub_id, user_cache
+from .stamps import watched
 
 CHECKPOINT_FILE = "model.safetensors"
-_PART_FOLDERS = ("InternVL3", "Sana", "dc-ae")
+FILE_SUFFIXES = (".pth", ".safetensors")
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,18 @@ def locate(model: Location, store: Store) -> ModelFile:
         return _public(model, store)
     path = Path(os.path.expanduser(model))
     if path.exists():
-        return ModelFile.at(path / CHECKPOINT_FILE if path.is_dir() else path)
-    if isinstance(model, str) and is_hub_id(model) and path.suffix.lower() not in (".pth", ".safetensors"):
+        return ModelFile.at(_result_of(path) if path.is_dir() else path)
+    if isinstance(model, str) and is_hub_id(model) and path.suffix.lower() not in FILE_SUFFIXES:
         return _public(model, store)
     raise IVCoTError(f"There is no model {model}. Give a checkpoint file, a hub id or one of {', '.join(KNOWN_NAMES)}.")
+
+
+def _result_of(run: Path) -> Path:
+    if not (run / CHECKPOINT_FILE).exists() and (saves := list(run.glob(f"saves/step-*/{CHECKPOINT_FILE}"))):
+        raise IVCoTError(
+            f"The run in {run} has not finished. To try it as it is, give its newest save, {max(saves).parent}."
+        )
+    return run / CHECKPOINT_FILE
 
 
 def _public(name: str, store: Store) -> ModelFile:
@@ -58,17 +68,11 @@ def _public(name: str, store: Store) -> ModelFile:
 
 
 def openuni_parts(pth: ModelFile, store: Store) -> list[Source]:
-    """A .pth does not name its language model, Sana and VAE: they lie beside it, or follow from its released name."""
-    beside = [pth.source.folder / name for name in _PART_FOLDERS]
-    if not pth.public_name and all(folder.is_dir() for folder in beside):
+    """A .pth does not name its language model, Sana and VAE: they lie beside it, or are those of its release."""
+    beside = [pth.source.folder / name for name in PART_FOLDERS]
+    if not pth.public_name and all(watched(folder).is_dir() for folder in beside):
         return list(map(Source, beside))
-    release = next((r for r in RELEASES.values() if pth.name.startswith(r.stem)), None)
-    if release is None:
-        raise IVCoTError(
-            f"{pth.source.folder / pth.name} is not named like an OpenUni release, so its parts are unknown. Give it "
-            f"back its released name, or put its parts beside it in folders named {', '.join(_PART_FOLDERS)} "
-            "(docs/models.md)."
-        )
+    release = release_of(pth.source.folder / pth.name)
     return [Repository(store, hub_id) for hub_id in (release.mllm, release.sana, DC_AE)]
 
 

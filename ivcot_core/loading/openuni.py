@@ -2,24 +2,21 @@
 
 from pathlib import Path
 
-from ..errors import IVCoTError
 from ..model.config import Config, Description, Provenance
 from ..model.network import Network
 from .catalog import openuni_licences
 from .frozen import TOKENIZER_FILE, diffusers_config, read_language_model, read_vae
+from .recognition import FIRST_MLP, read_trained
 from .sources import Source
-from .weights import Weights, prefixed, read_pickle, read_shards
+from .weights import Weights, prefixed, read_shards
 
 _CONNECTOR_HEAD_WIDTH = 64  # stored nowhere; true of every released model
-_FIRST_MLP = "connector.layers.0.mlp.fc1.weight"
 _SANA_CONFIG, _SCHEDULER_CONFIG = "transformer/config.json", "scheduler/scheduler_config.json"
 _SANA_FILE = "transformer/diffusion_pytorch_model.safetensors"
 
 
 def read_openuni(path: Path, mllm: Source, sana: Source, vae: Source) -> Network:
-    trained = {name: w for name, w in read_pickle(path).items() if not name.startswith(("lmm.", "vae."))}
-    if "meta_queries" not in trained or _FIRST_MLP not in trained:
-        raise IVCoTError(f"{path} is not an OpenUni checkpoint: it has no meta_queries or no connector.")
+    trained = read_trained(path)
     queries = trained.pop("meta_queries")
     transformer = diffusers_config(sana, _SANA_CONFIG, "SanaTransformer2DModel")
     if _lacks_sana(trained):
@@ -51,7 +48,7 @@ def read_openuni(path: Path, mllm: Source, sana: Source, vae: Source) -> Network
 
 def sana_bytes(sana: Source, pth: Path | None) -> int:
     """What is still to be downloaded of Sana. A .pth that is not here yet is a fine-tuned one, which holds Sana."""
-    weights = sana.missing_weight_bytes(_SANA_FILE) if pth and _lacks_sana(read_pickle(pth)) else 0
+    weights = sana.missing_weight_bytes(_SANA_FILE) if pth and _lacks_sana(read_trained(pth)) else 0
     return weights + sana.missing_bytes([_SANA_CONFIG, _SCHEDULER_CONFIG])
 
 
@@ -61,7 +58,7 @@ def _lacks_sana(trained: Weights) -> bool:
 
 
 def _connector_config(trained: Weights) -> Config:
-    inner, width = trained[_FIRST_MLP].shape
+    inner, width = trained[FIRST_MLP].shape
     return {
         "hidden_size": width,
         "intermediate_size": inner,

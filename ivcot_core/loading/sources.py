@@ -17,6 +17,7 @@ from ..files import readable_size
 from ..model.config import Config
 from .catalog import PUBLISHED
 from .download import HubFile, Progress
+from .stamps import watched
 from .weights import read_metadata
 
 Location = str | os.PathLike[str]
@@ -26,6 +27,11 @@ _PACK = Path(__file__).absolute().parents[2]
 
 def is_hub_id(text: str) -> bool:
     return re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text, flags=re.ASCII) is not None
+
+
+def advice_for(status: int, if_denied: str) -> str:
+    """What to do about an HTTP error from the hub."""
+    return "It is busy or down, so try again in a few minutes" if status in (408, 429) or status >= 500 else if_denied
 
 
 def user_cache() -> Path:
@@ -51,7 +57,7 @@ class Source:
 
     def find(self, name: str) -> Path | None:
         """The file, if it is on this computer."""
-        return self.folder / name if (self.folder / name).is_file() else None
+        return self.folder / name if watched(self.folder / name).is_file() else None
 
     def existing(self, names: Sequence[str]) -> list[str]:
         """Those of `names` that the folder or repository has."""
@@ -122,7 +128,7 @@ class Store:
 
     folders: Sequence[Path]
     progress: Progress = lambda done, total: None
-    announce: Callable[[str], object] | None = None  # is told the size of weights before they are downloaded
+    announce: Callable[[str], object] | None = None  # is told each file and its size before it is downloaded
     wanted: list[Path] | None = None  # if given, `missing_bytes` only notes the files here, and needs no network
 
     @classmethod
@@ -164,11 +170,11 @@ class Repository(Source):
         cached = try_to_load_from_cache(self.hub_id, name, revision=self.revision, repo_type=self._repo_type)
         if isinstance(cached, str):
             candidates.append(Path(cached))
-        return next((path for path in candidates if path.is_file()), None)
+        return next((path for path in candidates if watched(path).is_file()), None)
 
     def files(self, names: Sequence[str]) -> list[Path]:
-        if self._store.announce and (size := self.missing_bytes(names)):
-            self._store.announce(f"Downloading {readable_size(size)} of {self.hub_id} to {self.folder}.")
+        if len(missing := [name for name in names if not self.find(name)]) > 1:
+            self._announce(missing, f"{len(missing)} files")
         return super().files(names)
 
     def existing(self, names: Sequence[str]) -> list[str]:
@@ -177,9 +183,15 @@ class Repository(Source):
         return [name for name in names if name in listed]
 
     def fetch(self, name: str) -> Path:
+        self._announce([name], name)
         with self._reaching(name) as target:
-            self._on_hub(name).download(target, self._store.progress)
-        return target
+            self._on_hub(name).download(target)
+        return watched(target)
+
+    def _announce(self, names: Sequence[str], subject: str) -> None:
+        if self._store.announce:
+            size = readable_size(self.missing_bytes(names))
+            self._store.announce(f"Downloading {size} of {self.hub_id} ({subject}) to {self.folder}.")
 
     def metadata(self, name: str) -> dict[str, str]:
         if self.find(name):
@@ -198,7 +210,7 @@ class Repository(Source):
             return self._on_hub(name).missing_bytes(target)
 
     def _on_hub(self, name: str) -> HubFile:
-        return HubFile(self.hub_id, name, self.revision, self._repo_type)
+        return HubFile(self.hub_id, name, self.revision, self._repo_type, self._store.progress)
 
     @contextmanager
     def _reaching(self, name: str) -> Iterator[Path]:
@@ -210,9 +222,7 @@ class Repository(Source):
             raise MissingFileError(f"The hub repository {self.hub_id} has no {name}.") from error
         except HfHubHTTPError as error:
             status = error.response.status_code
-            advice = "Check the name, and run `hf auth login` if the repository is private"
-            if status in (408, 429) or status >= 500:
-                advice = "It is busy or down, so try again in a few minutes"
+            advice = advice_for(status, "Check the name, and run `hf auth login` if the repository is private")
             raise IVCoTError(
                 f"The hub refused {name} of {self.hub_id} (HTTP {status}). {advice}; or put the file at {target} "
                 "yourself."

@@ -3,19 +3,23 @@
 import hashlib
 import shutil
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock
 from huggingface_hub import constants, file_download
 from safetensors.torch import load_file, save_file
 
 from ivcot_core import IVCoT, IVCoTError
+from ivcot_core.files import readable_size
 from ivcot_core.loading import sources
 from ivcot_core.loading.catalog import DC_AE, DEMO_1_FILE, OPENUNI_REPOSITORY, PUBLISHED, RELEASES
 from ivcot_core.loading.download_size import download_size
+from ivcot_core.loading.load import load_network
 from ivcot_core.loading.sources import Repository, Store
 
 NAME = "openuni-l-1024"
@@ -60,6 +64,24 @@ def test_files_placed_by_hand_are_used(hub, sana15, tmp_path):
     assert not hub.downloads
 
 
+def test_each_download_is_announced_with_its_name_and_size(published, tmp_path):
+    notices = []
+    load_network(NAME, Store([tmp_path], announce=notices.append))
+    for notice, (hub_id, name, _) in zip(notices, published.downloads, strict=True):
+        assert notice.startswith(
+            f"Downloading {readable_size(len(published.files[hub_id, name]))} of {hub_id} ({name})"
+        )
+
+
+@pytest.mark.parametrize("name", ["anime.pth", f"anime.{NAME}.pth"])
+def test_a_renamed_pth_downloads_its_parts(published, sana15, tmp_path, monkeypatch, name):
+    if NAME not in name:
+        width = sana15.model.description.language_model.config["hidden_size"]
+        monkeypatch.setitem(RELEASES, NAME, replace(RELEASE, mllm_width=width, sana_width=48))
+    model = load(shutil.copy(sana15.folder / "openuni.pth", tmp_path / name), tmp_path)
+    assert model.network.fingerprint() == sana15.model.network.fingerprint()
+
+
 def test_no_network_says_where_the_file_belongs(hub, tmp_path):
     hub.server_close()
     with pytest.raises(
@@ -88,14 +110,29 @@ def test_a_proxys_page_is_not_kept(hub, tmp_path):
     assert Repository(Store([tmp_path]), "some/model").file("big").read_bytes() == b"content"
 
 
-def test_a_stalled_download_can_be_cancelled(hub, tmp_path):
+@pytest.mark.parametrize("size", [10, 1000])
+def test_a_page_that_comes_only_in_place_of_the_content_is_not_continued(hub, tmp_path, size):
+    hub.files["some/model", "big"], hub.page = bytes(size), b"<html>Blocked by policy</html>"
+    with pytest.raises(IVCoTError, match="a web page came"):
+        Repository(Store([tmp_path]), "some/model").file("big")
+    hub.page = None
+    assert Repository(Store([tmp_path]), "some/model").file("big").read_bytes() == bytes(size)
+
+
+@pytest.mark.parametrize("stalled", ["headers", "content", "another process"])
+def test_a_stalled_download_can_be_cancelled(hub, tmp_path, stalled):
     def cancel(done, total):
-        raise KeyboardInterrupt(f"at {done} of {total}")
+        if total == 7 or stalled == "headers":
+            raise KeyboardInterrupt(f"at {done}")
 
     hub.files["some/model", "big"] = b"content"
-    hub.flowing.clear()
-    with pytest.raises(KeyboardInterrupt, match="at 0 of 7"):
+    (hub.answering if stalled == "headers" else hub.flowing).clear()
+    (tmp_path / "some" / "model").mkdir(parents=True)
+    lock = FileLock(tmp_path / "some" / "model" / ".big.lock") if stalled == "another process" else nullcontext()
+    with lock, pytest.raises(KeyboardInterrupt, match="at 0"):
         Repository(Store([tmp_path], cancel), "some/model").file("big")
+    assert bool(hub.downloads) == (stalled == "content")
+    hub.answering.set()
     hub.flowing.set()
     assert Repository(Store([tmp_path]), "some/model").file("big").read_bytes() == b"content"
 
