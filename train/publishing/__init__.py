@@ -1,0 +1,1 @@
+"""Putting a checkpoint on the Hugging Face hub, with a model card."""
