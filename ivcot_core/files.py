@@ -29,6 +29,8 @@ def read_prompt_lines(path: Path) -> dict[str, str]:
     lines = enumerate(read_text(path).split("\n"), start=1)
     if not (prompts := {f"{path}, line {number}": line.strip() for number, line in lines if line.strip()}):
         raise IVCoTError(f"{path} holds no prompts. Write one on each line.")
+    if broken := [place for place, prompt in prompts.items() if "\0" in prompt]:
+        raise IVCoTError(f"{broken[0]} holds NUL characters, so it is UTF-16 or no text at all. Save it as UTF-8.")
     return prompts
 
 

@@ -24,6 +24,9 @@ from train.demo.shapes.rendering import draw_picture
 from train.demo.shapes.scenes import Kind, Request
 from train.demo.shapes.sights import arrange_evenly
 
+# Most tests compare exactly, on any processor. Those of the default precision take this away again.
+os.environ.setdefault("IVCOT_DTYPE", "float32")
+
 if "PYTEST_XDIST_WORKER" in os.environ:  # threads that share a core with another worker's spend their time spinning
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
@@ -32,6 +35,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 REFERENCE = Path(os.environ.get("IVCOT_REFERENCE", ROOT.parent / "shared" / "reference"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-weights", action="store_true", help="download each known model and reasoner, and try it")
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,8 @@ FORBIDDEN = {
 LAYERS = {
     "ivcot_core": "errors limits files images runtime model.vocabulary model.config queries model loading sampling "
     "edits analysis reasoning pipeline cli __init__ __main__",
-    "train": "__init__ records processes data engine evaluation prepare stage1 stage2 teaching demo teach evaluate",
+    "train": "__init__ records processes data engine evaluation prepare stage1 stage2 teaching demo teach evaluate "
+    "publishing publish",
 }
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_bytes())
@@ -71,7 +72,9 @@ def test_no_modules_import_each_other_in_a_circle():
     assert set(TopologicalSorter(graph).static_order()) >= MODULES.keys()
 
 
-@pytest.mark.parametrize("module", ["ivcot_core", "train.prepare", "train.stage1", "train.stage2", "train.evaluate"])
+@pytest.mark.parametrize(
+    "module", ["ivcot_core", "train.prepare", "train.stage1", "train.stage2", "train.evaluate", "train.publish"]
+)
 def test_help_does_not_wait_for_the_model_libraries(module):
     run = subprocess.run([sys.executable, "-Ximporttime", "-m", module, "--help"], capture_output=True, cwd=ROOT)
     assert run.stdout.startswith(b"usage:")
