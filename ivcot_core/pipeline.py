@@ -27,8 +27,8 @@ from .loading.sources import Location, Source, Store
 from .model.encoder import Encoder, Prompts
 from .model.network import Network
 from .queries import Queries
-from .runtime.devices import Device, Placement, device_and_dtype
-from .runtime.precision import cast_with_buffers, require_fp8
+from .runtime.devices import Device, Placement, usable_device
+from .runtime.precision import Precision, convert_with_buffers
 from .sampling.generate import denoise_groups, pictures_at_once
 from .sampling.guidance import picture_conditions, sketch_conditions
 from .sampling.image_to_image import starting_point
@@ -77,23 +77,25 @@ class IVCoT:
         dtype: torch.dtype | None = None,
         *,
         fp8: bool = False,
+        int8: bool = False,
         offload: bool = False,
         acceleration: Acceleration = "none",
     ) -> None:
         """`load` describes the parameters."""
-        self.device, self.dtype = device_and_dtype(device, dtype)
+        self.device = usable_device(device)
+        self._precision = precision = Precision.on(self.device, dtype, fp8, int8)
+        self.dtype = precision.dtype
         self._turn = RLock()  # threads take turns, since attention's hooks and offloading change the network
         self._seeds: dict[int, int] = {}
         network.accelerate(acceleration)
-        self.network, self.description, self._fp8 = network, network.description, fp8
-        # The encoder comes first, as it takes the weights' fingerprint, which fp8 would change.
+        self.network, self.description = network, network.description
+        # The encoder comes first, as it takes the weights' fingerprint, which quantising would change.
         self._encoder = Encoder(network, before_pass=lambda: placement.bring(network.cascade))
-        if fp8:
-            require_fp8(self.device)
         self._placement = placement = Placement(self.device, offload)
-        # The denoiser comes first: an add-on's merged matrices are in memory, and fp8 shrinks them.
-        for part in (network.denoiser, network.cascade, network.vae):
-            cast_with_buffers(part, self.dtype, fp8 and part is not network.vae, placement.idle_device)
+        # The denoiser comes first: an add-on's merged matrices are in memory, and quantising shrinks them.
+        convert_with_buffers(network.denoiser, precision, placement.idle_device)
+        convert_with_buffers(network.cascade, precision, placement.idle_device)
+        convert_with_buffers(network.vae, precision.unquantised(), placement.idle_device)
 
     @classmethod
     def load(
@@ -103,6 +105,7 @@ class IVCoT:
         device: Device = None,
         dtype: torch.dtype | None = None,
         fp8: bool = False,
+        int8: bool = False,
         offload: bool = False,
         acceleration: Acceleration = "none",
         models_dir: Location | Sequence[Location] | None = None,
@@ -111,15 +114,16 @@ class IVCoT:
 
         Args:
             device: by default a GPU, if there is one.
-            dtype: by default bfloat16 on CUDA cards that have it, and float32 elsewhere.
-            fp8: keep most weights in 8 bits.
+            dtype: by default bfloat16 on devices that have it, and float32 elsewhere. float32 is exact.
+            fp8: keep most weights as 8-bit floats.
+            int8: keep most weights as 8-bit integers, and multiply in them where the device can.
             offload: keep only the part at work on the device.
             acceleration: "cuda-graphs" or "compile"; see docs/performance.md.
             models_dir: a folder or a list of folders that hold models. Downloads go to the first.
         """
-        device, dtype = device_and_dtype(device, dtype)
-        network = load_network(model, Store.at(models_dir), dtype)
-        return cls(network, device, dtype, fp8=fp8, offload=offload, acceleration=acceleration)
+        precision = Precision.on(usable_device(device), dtype, fp8, int8)
+        network = load_network(model, Store.at(models_dir), precision.dtype)
+        return cls(network, device, dtype, fp8=fp8, int8=int8, offload=offload, acceleration=acceleration)
 
     @classmethod
     def from_openuni(
@@ -132,6 +136,7 @@ class IVCoT:
         device: Device = None,
         dtype: torch.dtype | None = None,
         fp8: bool = False,
+        int8: bool = False,
         offload: bool = False,
         acceleration: Acceleration = "none",
         models_dir: Location | Sequence[Location] | None = None,
@@ -140,12 +145,15 @@ class IVCoT:
         store, path = Store.at(models_dir), Path(checkpoint)
         parts = store.open(mllm), store.open(sana), store.open(vae)
         network = read_openuni(Source(path.parent).file(path.name), *parts)
-        return cls(network, device, dtype, fp8=fp8, offload=offload, acceleration=acceleration)
+        return cls(network, device, dtype, fp8=fp8, int8=int8, offload=offload, acceleration=acceleration)
 
     def save(self, path: Location, *, overwrite: bool = False) -> None:
         """Write one checkpoint file, in the precision the model is loaded in."""
-        if self._fp8:
-            raise IVCoTError("Saving a model that was loaded with fp8 would keep its rounding. Load it without fp8.")
+        if self._precision != Precision(self.dtype):
+            raise IVCoTError(
+                "Saving would keep the rounding of this model's weights to fp8, int8 or float16. Load it without "
+                "fp8 and int8, and with dtype=torch.float32 or torch.bfloat16."
+            )
         tokenizer = self.network.tokenizer.serialized
         write_checkpoint(_target(path, overwrite), self.description, tokenizer, self.network.state_dict())
 
@@ -261,11 +269,11 @@ class IVCoT:
 
     @torch.no_grad()
     def decode(self, latents: Tensor) -> Tensor:
-        """The pixels of `sample`'s latents, [batch, 3, height, width], nominally in -1..1 and not clamped."""
+        """The pixels of `sample`'s latents, [batch, 3, height, width] in float32, about -1..1 and not clamped."""
         parts = latents.split(pictures_at_once(self.description, latents.shape, self.device))
         with self._turn:
             self._placement.bring(self.network.vae)
-            return torch.cat([self.network.vae.to_pixels(part) for part in parts])
+            return torch.cat([self.network.vae.to_pixels(part).float() for part in parts])
 
     def _warn_of_equal_seeds(self, seeds: Sequence[int]) -> None:
         for seed in seeds:

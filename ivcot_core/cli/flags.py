@@ -18,6 +18,7 @@ def add_runtime_flags(command: argparse.ArgumentParser) -> None:
     """Where a model runs, and in what precision."""
     add = command.add_argument
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
-    add("--dtype", choices=("float32", "bfloat16"), help="default: bfloat16 on GPUs that have it, otherwise float32")
+    add("--dtype", choices=("float32", "bfloat16"), help="default: bfloat16 on devices that have it, otherwise float32")
     add("--fp8", action="store_true", help="keep most weights in 8 bits: half the memory, slightly different results")
+    add("--int8", action="store_true", help="also multiply in 8 bits, which is faster on CPUs with AVX-512 VNNI")
     add("--offload", action="store_true", help="keep idle weights in host memory, for small cards; slower")

@@ -86,6 +86,7 @@ def _load(arguments: argparse.Namespace, prompts: dict[str, str | Path]) -> IVCo
         device=arguments.device,
         dtype=arguments.dtype and getattr(torch, arguments.dtype),
         fp8=arguments.fp8,
+        int8=arguments.int8,
         offload=arguments.offload,
         acceleration=arguments.acceleration,
         models_dir=arguments.models_dir,

@@ -6,9 +6,8 @@ import torch
 from diffusers.models.attention_processor import Attention
 from diffusers.models.transformers.sana_transformer import SanaTransformerBlock
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 
-from ..runtime.fast_layers import linear_attention
+from ..runtime.fast_layers import linear_attention, softmax_attention
 
 
 class KeysValues(NamedTuple):
@@ -56,7 +55,7 @@ class CrossAttention(_Attention):
 
     def forward(self, states: Tensor, source: Tensor | KeysValues) -> Tensor:
         keys, values, bias = source if isinstance(source, KeysValues) else self.keys_values(source)
-        mixed = scaled_dot_product_attention(self.queries(states, len(keys)), keys, values, bias)
+        mixed = softmax_attention(self.queries(states, len(keys)), keys, values, bias)
         return self.to_out[0](mixed.transpose(1, 2).reshape(*states.shape[:2], -1))
 
 

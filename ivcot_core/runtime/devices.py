@@ -1,11 +1,15 @@
 """Choosing a device and a precision, and moving modules to the device when they are needed."""
 
+import os
+
 import torch
 from torch import nn
 
 from ..errors import IVCoTError
+from .hardware import multiplies
 
 Device = str | torch.device | None
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 _HOST = torch.device("cpu")
 
 
@@ -13,28 +17,33 @@ def default_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
-def usable_device(device: str | torch.device) -> torch.device:
+def usable_device(device: Device) -> torch.device:
+    """The user's choice, checked, or the default."""
     try:
-        return torch.empty(0, device=device).device
+        return default_device() if device is None else torch.empty(0, device=device).device
     except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
         cause = str(error).splitlines()[0]
         raise IVCoTError(f"Cannot use the device {device!r} ({cause}). Try {default_device().type!r}.") from error
 
 
+def chosen_dtype(dtype: torch.dtype | None) -> torch.dtype | None:
+    """The parameter, or else the environment's choice, or else None."""
+    if not isinstance(dtype, torch.dtype | None):
+        raise IVCoTError(f"dtype must be a torch dtype, such as torch.bfloat16, not {dtype!r}.")
+    if (name := os.environ.get("IVCOT_DTYPE")) and name not in _DTYPES:
+        raise IVCoTError(f"IVCOT_DTYPE must be {' or '.join(_DTYPES)}, not {name!r}.")
+    return dtype or _DTYPES.get(name or "")
+
+
 def default_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 where a GPU has it natively, and otherwise float32: Sana overflows in float16."""
-    if device.type != "cuda":
-        return torch.float32
-    with torch.cuda.device(device):
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+    """bfloat16 where the device has it natively, and otherwise float32: Sana overflows in float16."""
+    return chosen_dtype(None) or (torch.bfloat16 if multiplies(device, torch.bfloat16) else torch.float32)
 
 
 def device_and_dtype(device: Device, dtype: torch.dtype | None) -> tuple[torch.device, torch.dtype]:
     """The user's choices, checked, with the defaults in place of None."""
-    if not isinstance(dtype, torch.dtype | None):
-        raise IVCoTError(f"dtype must be a torch dtype, such as torch.bfloat16, not {dtype!r}.")
-    device = default_device() if device is None else usable_device(device)
-    return device, dtype or default_dtype(device)
+    device = usable_device(device)
+    return device, chosen_dtype(dtype) or default_dtype(device)
 
 
 class Placement:

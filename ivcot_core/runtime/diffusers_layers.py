@@ -3,11 +3,19 @@
 import torch
 from diffusers.models import normalization
 from diffusers.models.attention_processor import SanaMultiscaleLinearAttention
-from diffusers.models.autoencoders.autoencoder_dc import DCUpBlock2d
+from diffusers.models.autoencoders.autoencoder_dc import DCUpBlock2d, GLUMBConv, ResBlock
+from diffusers.models.transformers.sana_transformer import GLUMBConv as SanaGLUMBConv
 from einops import rearrange
 from torch import Tensor, nn
+from torch.nn.functional import silu
 
 from .fast_layers import Doubling, Pointwise, RMSNorm, linear_attention, recast
+
+_HIDDEN_AT_ONCE = 12 << 20
+
+
+def _silu(fresh: Tensor) -> Tensor:
+    return silu(fresh, inplace=not fresh.requires_grad)
 
 
 class MultiscaleAttention(nn.Module):
@@ -38,7 +46,40 @@ class Upsampling(nn.Module):
         doubled = rearrange(self.conv(features), "b c (h dy) (w dx) -> b h dy w dx c", dy=2, dx=2)
         repeated = features.movedim(1, -1).repeat_interleave(self.repeats, dim=-1)
         shortcut = rearrange(repeated, "b h w (c dy dx) -> b h dy w dx c", dy=2, dx=2)
-        return rearrange(doubled + shortcut, "b h dy w dx c -> b (h dy) (w dx) c").movedim(-1, 1)
+        return rearrange(doubled.add_(shortcut), "b h dy w dx c -> b (h dy) (w dx) c").movedim(-1, 1)
+
+
+class GatedFeedForward(nn.Module):
+    def __init__(self, stock: GLUMBConv | SanaGLUMBConv) -> None:
+        super().__init__()
+        self.conv_inverted, self.conv_depth, self.conv_point = stock.conv_inverted, stock.conv_depth, stock.conv_point
+        self.norm, self.residual = stock.norm, stock.residual_connection
+
+    def forward(self, features: Tensor) -> Tensor:
+        """A CPU takes few pictures at once: a large hidden layer is fetched from the system afresh, page by page."""
+        at_once = _HIDDEN_AT_ONCE // (features[0, 0].numel() * self.conv_depth.in_channels)
+        if not features.is_cpu or at_once >= len(features):
+            return self._feed(features)
+        return torch.cat([self._feed(some).movedim(1, -1) for some in features.split(max(1, at_once))]).movedim(-1, 1)
+
+    def _feed(self, features: Tensor) -> Tensor:
+        hidden, gate = self.conv_depth(_silu(self.conv_inverted(features))).chunk(2, dim=1)
+        output = self.conv_point(hidden * _silu(gate))
+        if self.norm is not None:
+            output = self.norm(output.movedim(1, -1)).movedim(-1, 1)
+        return output + features if self.residual else output
+
+
+class ResidualBlock(nn.Module):
+    """Its feature maps are the largest of all, and so are changed in place."""
+
+    def __init__(self, stock: ResBlock) -> None:
+        super().__init__()
+        self.conv1, self.conv2, self.norm = stock.conv1, stock.conv2, stock.norm
+
+    def forward(self, features: Tensor) -> Tensor:
+        change = self.conv2(_silu(self.conv1(features)))
+        return self.norm(change.movedim(1, -1)).movedim(-1, 1).add_(features)
 
 
 def faster_layer(layer: nn.Module) -> nn.Module | None:
@@ -50,4 +91,8 @@ def faster_layer(layer: nn.Module) -> nn.Module | None:
         return MultiscaleAttention(layer)
     if isinstance(layer, DCUpBlock2d) and layer.interpolate and layer.shortcut:
         return Upsampling(layer)
+    if isinstance(layer, GLUMBConv | SanaGLUMBConv):
+        return GatedFeedForward(layer)
+    if isinstance(layer, ResBlock) and layer.norm_type == "rms_norm" and isinstance(layer.nonlinearity, nn.SiLU):
+        return ResidualBlock(layer)
     return None

@@ -4,16 +4,17 @@ Feature maps are [batch, channels, rows, columns] in shape and channels-last in 
 sequence of tokens, so that convolutions, matrix products and norms follow each other with no copy between them.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv_transpose2d, pad, rms_norm
+from torch.nn.functional import conv_transpose2d, pad, rms_norm, scaled_dot_product_attention
 
-from .linear import fast_linear
+from .hardware import CPU_FUSES_BFLOAT16_ATTENTION
+from .linear import FastLayer, fast_linear
 
+_SCORES_AT_ONCE = 1 << 21  # more would leave a CPU's caches
 _Layer = TypeVar("_Layer", bound=nn.Module)
 
 
@@ -40,30 +41,20 @@ def recast(layer: nn.Module, kind: type[_Layer]) -> _Layer:
     return other
 
 
-class FastConv(nn.Conv2d, ABC):
-    """`convolve` is handed the weights, so that a host can fetch offloaded ones just before it."""
-
-    @abstractmethod
-    def convolve(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor: ...
-
-    def forward(self, input: Tensor) -> Tensor:
-        return self.convolve(input, self.weight, self.bias)
-
-
-class Pointwise(FastConv):
+class Pointwise(FastLayer, nn.Conv2d):
     """A 1 x 1 convolution as a matrix product."""
 
-    def convolve(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        return fast_linear(input.movedim(1, -1), weight.flatten(1).to(input.dtype), bias).movedim(-1, 1)
+    def compute(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return fast_linear(input.movedim(1, -1), weight.flatten(1), bias).movedim(-1, 1)
 
 
-class Doubling(FastConv):
+class Doubling(FastLayer, nn.Conv2d):
     """Nearest-neighbour upsampling and a 3 x 3 convolution, as one transposed convolution: 16 multiplies, not 36.
 
     Neighbouring taps read copies of one pixel, so their weights are added up first.
     """
 
-    def convolve(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def compute(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         units = pad(torch.eye(9, device=weight.device).view(9, 3, 3).flip(1, 2), (1, 1, 1, 1))
         units = units[:, 1:] + units[:, :-1]
         units = units[..., 1:] + units[..., :-1]  # where each of the 3 x 3 taps goes among the 4 x 4
@@ -72,15 +63,34 @@ class Doubling(FastConv):
 
 
 class RMSNorm(nn.Module):
-    """PyTorch's own, which is one kernel on a GPU, with the bias that DC-AE's norms have."""
+    """With the bias that DC-AE's norms have. PyTorch's own is one kernel on a GPU, but six float32 passes on a CPU."""
 
     def __init__(self, weight: nn.Parameter, bias: nn.Parameter | None, eps: float) -> None:
         super().__init__()
         self.weight, self.bias, self.eps = weight, bias, eps
 
     def forward(self, states: Tensor) -> Tensor:
-        normed = rms_norm(states, self.weight.shape, self.weight.to(states.dtype), self.eps)
-        return normed if self.bias is None else normed + self.bias
+        weight = self.weight.to(states.dtype)
+        if states.is_cpu:
+            mean_square = torch.linalg.vector_norm(states, dim=-1, keepdim=True).float().square() / len(weight)
+            normed = (states * (mean_square + self.eps).rsqrt().to(states.dtype)).mul_(weight)
+        else:
+            normed = rms_norm(states, weight.shape, weight, self.eps)
+        return normed if self.bias is None else normed.add_(self.bias)
+
+
+def softmax_attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Each is [batch, heads, positions, head width]. The `bias` of the scores is [1, 1, 1, keys]."""
+    if not queries.is_cpu or queries.dtype != torch.bfloat16 or CPU_FUSES_BFLOAT16_ATTENTION:
+        return scaled_dot_product_attention(queries, keys, values, bias)
+    # The softmax ignores what all keys share, and without it the scores are small enough for bfloat16.
+    keys = (keys - keys.mean(dim=2, keepdim=True)) * keys.shape[-1] ** -0.5
+    heads = max(1, _SCORES_AT_ONCE // (queries.shape[2] * keys.shape[2]))
+    mixed = []
+    for query, key, value in zip(*(each.flatten(0, 1).split(heads) for each in (queries, keys, values)), strict=True):
+        scores = query @ key.mT
+        mixed.append((scores if bias is None else scores + bias[0]).softmax(dim=-1) @ value)
+    return torch.cat(mixed).unflatten(0, queries.shape[:2])
 
 
 def linear_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:

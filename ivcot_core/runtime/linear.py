@@ -1,43 +1,62 @@
-"""The matrix multiplication of every linear layer and 1 x 1 convolution, through the faster of a CPU's two libraries.
-
-PyTorch gives `linear` to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses it on any.
-"""
+"""The matrix product of every linear layer and 1 x 1 convolution, in whichever format its weight is stored."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-_LEAST_FOR_ONEDNN = 512 * 512  # weights; with fewer, the call can cost more than it saves
+from .hardware import multiplies
+from .int8 import int8_product, row_scales
+
+FP8 = torch.float8_e4m3fn
 
 
-def _onednn_linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+def _float16_product(tokens: Tensor, weight: Tensor) -> Tensor:
+    """Sana's activations overflow float16. Scaled to at most one, they cannot: no sum exceeds a row of |weight|'s."""
+    scales = row_scales(tokens, 1)
+    return linear((tokens / scales).half(), weight) * scales
 
 
-def _onednn_works() -> bool:
-    """The operator is private, so it is used only if it is there and gets a small product right."""
-    matrix = torch.arange(4, dtype=torch.float32, device="cpu").view(2, 2)
-    try:
-        return torch.equal(_onednn_linear(matrix, matrix, matrix[1]), linear(matrix, matrix, matrix[1]))
-    except (AttributeError, RuntimeError, TypeError):
-        return False
+def _fp8_product(tokens: Tensor, weight: Tensor) -> Tensor:
+    scales, one = row_scales(tokens, torch.finfo(FP8).max), tokens.new_ones((), dtype=torch.float32)
+    return torch._scaled_mm((tokens / scales).to(FP8), weight.T, one, one, out_dtype=tokens.dtype).mul_(scales)
 
 
-_USE_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and _onednn_works()
+_NARROW_PRODUCTS = {torch.float16: _float16_product, FP8: _fp8_product}
 
 
-def _is_plain_inference() -> bool:
-    """The oneDNN operator has no gradient and ignores autocast, and Inductor takes it only with frozen weights."""
-    return not (torch.compiler.is_compiling() or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+def _autocasts(device_type: str) -> bool:
+    return torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
 
 
 def fast_linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    suited = input.is_cpu and input.dtype == torch.float32 and weight.numel() >= _LEAST_FOR_ONEDNN
-    if suited and _USE_ONEDNN and _is_plain_inference():
-        return _onednn_linear(input, weight, bias)
-    return linear(input, weight, bias)
+    """The result has the input's precision. A weight in another is cast to it, unless the device multiplies in that."""
+    weight = weight.to(input.device)
+    if weight.dtype == input.dtype or (weight.dtype.itemsize > 1 and _autocasts(input.device.type)):
+        return linear(input, weight, bias)
+    tokens = input.reshape(-1, input.shape[-1])
+    native = multiplies(input.device, weight.dtype) and not (input.requires_grad and torch.is_grad_enabled())
+    if weight.dtype == torch.int8:
+        output = int8_product(tokens, weight, native)
+    elif native and weight.dtype in _NARROW_PRODUCTS:
+        output = _NARROW_PRODUCTS[weight.dtype](tokens, weight)
+    else:
+        return linear(input, weight.to(input.dtype), bias)
+    return (output if bias is None else output.add_(bias)).view(*input.shape[:-1], len(weight))
 
 
-class Linear(nn.Linear):
+class FastLayer(nn.Module):
+    """`compute` is handed the weights, so that a host can fetch offloaded ones just before it."""
+
+    weight: Tensor
+    bias: Tensor | None
+
+    def compute(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        raise NotImplementedError
+
     def forward(self, input: Tensor) -> Tensor:
-        return fast_linear(input, self.weight, self.bias)
+        return self.compute(input, self.weight, self.bias)
+
+
+class Linear(FastLayer, nn.Linear):
+    def compute(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return fast_linear(input, weight, bias)

@@ -1,38 +1,64 @@
-"""Casting a module's weights, with optional fp8 quantisation and offloading."""
+"""The formats in which a model computes and keeps its weights, and converting a module to them."""
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from ..errors import IVCoTError
+from .devices import chosen_dtype, default_dtype
 from .fast_layers import Pointwise, recast, replace_layers
-from .linear import Linear, fast_linear
+from .int8 import quantise, suits_int8
+from .linear import FP8, Linear
 
-FP8 = torch.float8_e4m3fn
 _LEAST_FOR_FP8 = 2**-7  # a matrix with no larger value would be quantised to at most nine distinct values
 _LINEAR = (nn.Linear, Linear)
 
 
-class CastingLinear(nn.Linear):
-    """Casts its weight to the input's device and dtype for each call, so fp8 storage needs no special hardware."""
+@dataclass(frozen=True)
+class Precision:
+    dtype: torch.dtype  # of activations, and of the weights that the next two leave
+    matrices: torch.dtype | None = None  # of linear layers and 1 x 1 convolutions
+    quantised: torch.dtype | None = None  # of those in the repeated blocks, which are nearly all of a model
 
-    def forward(self, input: Tensor) -> Tensor:
-        return fast_linear(input, self.weight.to(input.device).to(input.dtype), self.bias)
+    @classmethod
+    def on(
+        cls, device: torch.device, dtype: torch.dtype | None = None, fp8: bool = False, int8: bool = False
+    ) -> "Precision":
+        """The user's choices, checked. By default, a GPU without bfloat16 computes in float32 from float16 matrices."""
+        if fp8 and int8:
+            raise IVCoTError("Choose fp8 or int8, not both.")
+        if fp8 and device.type == "mps":
+            raise IVCoTError("Apple's GPUs cannot read fp8 weights. Use int8 instead.")
+        chosen = chosen_dtype(dtype)
+        dtype = chosen or default_dtype(device)
+        halved = not chosen and dtype == torch.float32 and device.type != "cpu"
+        return cls(dtype, torch.float16 if halved else None, FP8 if fp8 else torch.int8 if int8 else None)
+
+    def unquantised(self) -> "Precision":
+        return Precision(self.dtype, self.matrices)
+
+
+def _matrices(module: nn.Module, *kinds: type[nn.Module]) -> set[Tensor]:
+    return {layer.get_parameter("weight") for layer in module.modules() if type(layer) in kinds}
 
 
 def _block_matrices(module: nn.Module, *kinds: type[nn.Module]) -> set[Tensor]:
-    """The weight matrices of the repeated blocks, which are nearly all of a model."""
-    layers = [layer for stack in module.modules() if isinstance(stack, nn.ModuleList) for layer in stack.modules()]
-    return {layer.get_parameter("weight") for layer in layers if type(layer) in kinds}
+    stacks = [stack for stack in module.modules() if isinstance(stack, nn.ModuleList)]
+    return {weight for stack in stacks for weight in _matrices(stack, *kinds)}
 
 
-def _suits_fp8(weight: Tensor) -> bool:
+def _largest(weight: Tensor) -> float:
     low, high = weight.detach().aminmax()
-    return _LEAST_FOR_FP8 <= max(-low.item(), high.item()) <= torch.finfo(FP8).max
+    return max(-low.item(), high.item())
 
 
-def require_fp8(device: torch.device) -> None:
-    if device.type == "mps":
-        raise IVCoTError("Apple's GPUs cannot read fp8 weights. Turn fp8 off.")
+def _suits(weight: Tensor, dtype: torch.dtype) -> bool:
+    if dtype == torch.int8:
+        return suits_int8(weight)
+    if dtype == FP8:  # CUDA's product needs the same multiples
+        return suits_int8(weight) and _LEAST_FOR_FP8 <= _largest(weight) <= torch.finfo(FP8).max
+    return torch.linalg.vector_norm(weight.flatten(1), 1, dim=1, dtype=torch.float32).max() < torch.finfo(dtype).max / 2
 
 
 def in_memory(tensor: Tensor) -> Tensor:
@@ -45,35 +71,50 @@ def release_files(module: nn.Module) -> None:
         tensor.data = in_memory(tensor.data)
 
 
-def cast(
-    module: nn.Module, dtype: torch.dtype, fp8: bool = False, device: torch.device | None = None, offload: bool = False
-) -> None:
+def convert(module: nn.Module, precision: Precision, device: torch.device | None = None, offload: bool = False) -> None:
     """Convert the weights one at a time, so that no second copy of the model is ever held. Buffers keep their type.
 
     With `offload`, the blocks' linear layers keep their matrices where they are.
     """
-    quantised = set(filter(_suits_fp8, _block_matrices(module, *_LINEAR, Pointwise))) if fp8 else set()
+    formats: dict[Tensor, torch.dtype] = {}
+    for dtype, find in ((precision.quantised, _block_matrices), (precision.matrices, _matrices)):
+        if dtype:
+            formats |= {w: dtype for w in find(module, *_LINEAR, Pointwise) if w not in formats and _suits(w, dtype)}
     offloaded = _block_matrices(module, *_LINEAR) if offload else set()
     for weight in module.parameters():
-        weight.data = weight.data.to(None if weight in offloaded else device, FP8 if weight in quantised else dtype)
+        place, dtype = None if weight in offloaded else device, formats.get(weight, precision.dtype)
+        if dtype == torch.int8:
+            weight.requires_grad_(False).data = quantise(weight.data.to(place))
+        else:
+            weight.data = weight.data.to(place, dtype)
     for buffer in module.buffers():
         buffer.data = buffer.to(device)
     release_files(module)
-    cast_on_use = quantised | offloaded
+    replace_layers(module, lambda layer: recast(layer, Linear) if type(layer) is nn.Linear else None)
 
-    def replacement(layer: nn.Module) -> nn.Module | None:
-        return (
-            recast(layer, CastingLinear if layer.weight in cast_on_use else Linear) if type(layer) in _LINEAR else None
-        )
 
-    replace_layers(module, replacement)
+def convert_with_buffers(module: nn.Module, precision: Precision, device: torch.device | None = None) -> None:
+    """Like `convert`, but for buffers too: OpenUni's scripts round the rotary frequencies with the weights."""
+    convert(module, precision, device)
+    for buffer in module.buffers():
+        if buffer.is_floating_point():
+            buffer.data = buffer.to(precision.dtype)
+
+
+def cast(
+    module: nn.Module, dtype: torch.dtype, fp8: bool = False, device: torch.device | None = None, offload: bool = False
+) -> None:
+    convert(module, Precision(dtype, None, FP8 if fp8 else None), device, offload)
 
 
 def cast_with_buffers(
     module: nn.Module, dtype: torch.dtype, fp8: bool = False, device: torch.device | None = None
 ) -> None:
-    """Like `cast`, but buffers are converted too: OpenUni's scripts round the rotary frequencies with the weights."""
-    cast(module, dtype, fp8, device)
-    for buffer in module.buffers():
-        if buffer.is_floating_point():
-            buffer.data = buffer.to(dtype)
+    convert_with_buffers(module, Precision(dtype, None, FP8 if fp8 else None), device)
+
+
+def require_fp8(device: torch.device) -> None:  # TRANSITION
+    Precision.on(device, fp8=True)
+
+
+CastingLinear = Linear  # TRANSITION

@@ -3,9 +3,10 @@
 import comfy.model_management as management
 import comfy.utils
 import torch
+from comfy.cli_args import args
 from comfy.model_patcher import ModelPatcher
 
-from ...ivcot_core.runtime.precision import require_fp8
+from ...ivcot_core.runtime.precision import Precision
 from .offloading import bring_loose_weights
 
 
@@ -14,17 +15,28 @@ def report_progress(done: int, total: int) -> None:
     comfy.utils.ProgressBar(total).update_absolute(done)
 
 
-def precision(chosen: torch.dtype, device: torch.device) -> torch.dtype:
-    """bfloat16 where the device computes in it, unless ComfyUI chose float32. Sana overflows in float16."""
-    return torch.bfloat16 if chosen != torch.float32 and management.should_use_bf16(device) else torch.float32
+def _precision(device: torch.device, exact: bool, fp8: bool = False, int8: bool = False) -> Precision:
+    """Of ComfyUI's flags only those for float32 count, as Sana overflows in float16. It knows more GPUs than we do."""
+    known = torch.bfloat16 if device.type not in ("cpu", "cuda") and management.should_use_bf16(device) else None
+    return Precision.on(device, torch.float32 if exact or args.force_fp32 else known, fp8, int8)
 
 
-def main_precision(device: torch.device, fp8: bool) -> torch.dtype:
-    if fp8:
-        require_fp8(device)
-    return precision(management.unet_dtype(device, supported_dtypes=[torch.bfloat16, torch.float32]), device)
+def model_precision(device: torch.device, fp8: bool = False, int8: bool = False) -> Precision:
+    return _precision(device, args.fp32_unet, fp8, int8)
+
+
+def vae_precision(device: torch.device) -> Precision:
+    return _precision(device, args.fp32_vae)
 
 
 def make_ready(patcher: ModelPatcher, working_memory: int) -> None:
     management.load_models_gpu([patcher], memory_required=working_memory)
     bring_loose_weights(patcher.model, patcher.load_device)
+
+
+def precision(chosen: torch.dtype, device: torch.device) -> torch.dtype:  # TRANSITION
+    return model_precision(device).dtype
+
+
+def main_precision(device: torch.device, fp8: bool) -> torch.dtype:  # TRANSITION
+    return model_precision(device, fp8).dtype

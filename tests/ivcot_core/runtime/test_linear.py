@@ -1,6 +1,4 @@
-"""Products large enough for oneDNN, which no miniature has."""
-
-from types import SimpleNamespace
+"""The matrix product in each format of weight, with and without hardware for it."""
 
 import pytest
 import torch
@@ -8,79 +6,93 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import linear
 
-from harness.random_model import random_like
-from ivcot_core.model.denoiser import Denoiser
-from ivcot_core.runtime import linear as onednn
-from ivcot_core.runtime.fast_layers import Doubling, recast
-from ivcot_core.runtime.precision import cast
+from ivcot_core.runtime import int8
+from ivcot_core.runtime import linear as products
+from ivcot_core.runtime.linear import FP8, fast_linear
+
+# The largest error of a token's output, as a share of its length.
+FORMATS = {torch.float16: 0.001, torch.int8: 0.02, FP8: 0.06}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def onednn_on_any_processor():
+def stored(weight, dtype):
+    return int8.quantise(weight) if dtype == torch.int8 else weight.to(dtype)
+
+
+def operands(*rows, inputs=192):
+    torch.manual_seed(0)
+    return torch.randn(*rows, inputs), torch.randn(528, inputs) / 10, torch.randn(528)
+
+
+def error(found, expected):
+    return ((found - expected).norm(dim=-1) / expected.norm(dim=-1)).max()
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["native", "emulated"])
+def native(request):
+    """A CPU has slow versions of every product, so each one's arithmetic can be checked on it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(onednn, "_USE_ONEDNN", torch.backends.mkldnn.is_available())
+        patch.setattr(products, "multiplies", lambda *_: request.param)
+        patch.setattr(int8, "_SUMS_AT_ONCE_ON_A_CPU", 1)
         yield
 
 
-def operands(*rows):
-    torch.manual_seed(0)
-    return torch.randn(*rows, 512), torch.randn(520, 512) / 20, torch.randn(520)
-
-
-@given(st.lists(st.integers(0, 5), max_size=3), st.booleans(), st.booleans())
-@torch.no_grad()
-def test_any_shape_and_layout_gives_what_linear_does(rows, strided, biased):
-    states, weight, bias = operands(*rows)
+@pytest.mark.parametrize("dtype", FORMATS, ids=str)
+@given(st.lists(st.integers(1, 5), max_size=3), st.sampled_from([48, 192]), st.booleans(), st.booleans())
+def test_any_shape_and_layout_gives_what_linear_does(native, dtype, rows, inputs, strided, biased):
+    states, weight, bias = operands(*rows, inputs=inputs)
     if strided:
-        states, weight = states.transpose(0, -1).contiguous().transpose(0, -1), weight.T.contiguous().T
-    bias = bias if biased else None
-    expected = linear(states, weight, bias)
-    torch.testing.assert_close(onednn.fast_linear(states, weight, bias), expected, atol=1e-4, rtol=0)
+        states = states.transpose(0, -1).contiguous().transpose(0, -1)
+    bias, before = bias if biased else None, states.clone()
+    assert error(fast_linear(states, stored(weight, dtype), bias), linear(states, weight, bias)) < FORMATS[dtype]
+    assert torch.equal(states, before)
 
 
-def test_gradients_and_autocast_still_apply():
+@pytest.mark.parametrize("dtype", FORMATS, ids=str)
+def test_tokens_of_any_magnitude_neither_overflow_nor_vanish(native, dtype):
+    states, weight, _ = operands(5)
+    states *= torch.tensor([[0], [1e-9], [1], [1e6], [1e12]])
+    found = fast_linear(states, stored(weight, dtype), None)
+    assert not found[0].any()
+    assert error(found[1:], linear(states, weight)[1:]) < FORMATS[dtype]
+
+
+def test_a_channel_far_larger_than_the_rest_does_not_drown_them_in_int8(native):
+    """Without the rotation, every other channel of these tokens would round to 0 or 1."""
+    states, weight, _ = operands(50)
+    states[:, 7], weight[:, 7] = 300, 0
+    assert error(fast_linear(states, int8.quantise(weight), None), linear(states, weight)) < 0.3
+
+
+def test_the_largest_value_of_a_bfloat16_token_never_wraps_round(native):
+    tokens = torch.logspace(-1, 1, 2000)[:, None].expand(-1, 16).bfloat16()
+    assert error(fast_linear(tokens, int8.quantise(torch.eye(16)), None), tokens.float()) < 0.02
+
+
+def test_stochastic_rounding_keeps_a_change_of_less_than_a_level():
+    _, weight, _ = operands()
+    weight = int8.dequantise(int8.quantise(weight), torch.float32)
+    change = torch.randn_like(weight) * 1e-4
+    kept = int8.dequantise(int8.quantise(weight + change, seed=1), torch.float32) - weight
+    assert (kept * change).sum() / change.square().sum() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, FP8], ids=str)
+def test_gradients_pass_through_a_narrow_weight(native, dtype):
     states, weight, bias = operands(3)
-    onednn.fast_linear(states, weight.requires_grad_(), bias).sum().backward()
-    torch.testing.assert_close(weight.grad, states.sum(dim=0).expand_as(weight))
-    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-        assert onednn.fast_linear(states, weight, bias).dtype == torch.bfloat16
+    fast_linear(states.requires_grad_(), weight.to(dtype), bias).sum().backward()
+    torch.testing.assert_close(states.grad, weight.to(dtype).float().sum(dim=0).expand_as(states))
 
 
-@torch.no_grad()
-def test_a_compiler_is_handed_linear():
-    calls = []
-
-    def backend(traced, _):
-        calls.extend(node.target for node in traced.graph.nodes if node.op == "call_function")
-        return traced
-
-    torch.compile(onednn.fast_linear, backend=backend, fullgraph=True)(*operands(3))
-    assert calls[-1] is linear
+def test_autocast_still_applies():
+    states, weight, bias = operands(3)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert fast_linear(states, weight.bfloat16(), bias).dtype == torch.bfloat16
 
 
-@pytest.mark.parametrize("fp8", [False, True])
-def test_a_wide_denoiser_gives_the_same_velocity(demo, fp8):
-    torch.manual_seed(0)
-    widths = {"num_attention_heads": 16, "attention_head_dim": 32, "cross_attention_dim": 512, "num_layers": 1}
-    widths |= {"num_cross_attention_heads": 8, "cross_attention_head_dim": 64}
-    denoiser = Denoiser(demo.description.transformer | widths)
-    denoiser.load_state_dict(random_like(denoiser, torch.float32))
-    cast(denoiser.requires_grad_(False), torch.float32, fp8)
-    inputs = torch.randn(2, 8, 8, 6), torch.tensor([900.0, 100.0]), demo.encode("two red circles").context()
-    through_linear = denoiser(*inputs)
-    with torch.no_grad():
-        torch.testing.assert_close(denoiser(*inputs), through_linear, atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize("library", [SimpleNamespace(), SimpleNamespace(_linear_pointwise=lambda input, *_: input)])
-def test_a_private_operator_that_is_gone_or_changed_is_not_used(monkeypatch, library):
-    assert onednn._onednn_works() == torch.backends.mkldnn.is_available()
-    monkeypatch.setattr(torch.ops, "mkldnn", library)
-    assert not onednn._onednn_works()
-
-
-def test_the_fast_convolutions_do_not_need_pytorchs_private_method(monkeypatch):
-    plain, features = torch.nn.Conv2d(3, 2, 3, padding=1), torch.rand(1, 3, 4, 5)
-    expected = plain(torch.nn.functional.interpolate(features, scale_factor=2))
-    monkeypatch.delattr(torch.nn.Conv2d, "_conv_forward")
-    torch.testing.assert_close(recast(plain, Doubling)(features), expected)
+@pytest.mark.parametrize("dtype", FORMATS, ids=str)
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("tokens", [1, 17, 1000])
+def test_on_a_gpu_each_product_gives_what_linear_does(cuda, dtype, precision, tokens):
+    states, weight, bias = (tensor.to(cuda, precision) for tensor in operands(tokens, inputs=2240))
+    expected = linear(states.float(), weight.float(), bias.float())
+    assert error(fast_linear(states, stored(weight, dtype), bias), expected) < FORMATS[dtype] + 0.01
