@@ -1,5 +1,8 @@
 """IV-CoT at the size of OpenUni-L-1024, with 512 queries and random weights. It needs no file but the bundled model."""
 
+from dataclasses import replace
+from typing import Any
+
 import torch
 from accelerate import init_empty_weights
 from torch import nn
@@ -66,8 +69,11 @@ def bundled_tokenizer() -> bytes:
     return read_safetensors(DEMO_1_FILE)[0][TOKENIZER_FILE].numpy().tobytes()
 
 
-def random_network(dtype: torch.dtype, device: torch.device | None = None, depth: float = 1.0) -> Network:
+def random_network(
+    dtype: torch.dtype, device: torch.device | None = None, depth: float = 1.0, **changes: Any
+) -> Network:
+    """`changes` are to the fields of its description."""
     torch.manual_seed(0)
-    description = describe_largest(depth)
+    description = replace(describe_largest(depth), **changes)
     weights = random_like(empty_network(description), dtype, device)
     return Network.assemble(description, bundled_tokenizer(), weights, "the random model")

@@ -1,6 +1,8 @@
-"""What users would otherwise run: transformers' Qwen2 and diffusers' SanaPipeline, here on a network's own tensors."""
+"""What users would otherwise run: diffusers' SanaPipeline, plain, compiled or on OpenVINO, with a network's weights."""
 
 from collections.abc import Callable
+from copy import deepcopy
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -21,7 +23,7 @@ def _stock(build: Callable[[Any], nn.Module], config: object, ours: nn.Module) -
     return stock.requires_grad_(False).eval()
 
 
-class Reference:
+class Diffusers:
     """It has `IVCoT`'s three phases. `network` must be on its device already."""
 
     def __init__(self, network: Network, compiled: bool = False) -> None:
@@ -70,3 +72,39 @@ class Reference:
 
     def to_images(self, pixels: Tensor) -> list[Image.Image]:
         return self._pipeline.image_processor.postprocess(pixels)
+
+
+class _Traceable(nn.Module):
+    """Sana with positional tensors in and one tensor out. It has no mask, which would only slow it."""
+
+    def __init__(self, sana: nn.Module) -> None:
+        super().__init__()
+        self.sana = sana
+
+    def forward(self, latents: Tensor, context: Tensor, timestep: Tensor) -> Tensor:
+        return self.sana(latents, context, timestep, return_dict=False)[0]
+
+
+def _on_openvino(module: nn.Module) -> Callable[..., Tensor]:
+    """Exported in float32 and compiled for the shapes of its first call. OpenVINO chooses the precision."""
+    openvino, module, compiled = import_module("openvino"), deepcopy(module).float(), []
+
+    def run(*inputs: Tensor) -> Tensor:
+        floats = [tensor.float().contiguous() for tensor in inputs]
+        if not compiled:
+            exported = openvino.convert_model(module, example_input=floats, input=[list(each.shape) for each in floats])
+            compiled.append(openvino.compile_model(exported, "CPU", {"INFERENCE_NUM_THREADS": torch.get_num_threads()}))
+        return torch.from_numpy(compiled[0]([tensor.numpy() for tensor in floats])[0])
+
+    return run
+
+
+class OpenVINO(Diffusers):
+    """Sana and the decoder on OpenVINO, for one size and batch. The cascade stays in PyTorch."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__(network)
+        sana, decoder = self._pipeline.transformer, self._pipeline.vae.decoder
+        denoise = _on_openvino(_Traceable(sana))
+        decoder.forward = _on_openvino(decoder)
+        sana.forward = lambda x, encoder_hidden_states, timestep, **_: [denoise(x, encoder_hidden_states, timestep)]

@@ -1,0 +1,53 @@
+"""The arithmetic that a picture needs, and how quickly a device can do arithmetic at best."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils.flop_counter import FlopCounterMode
+
+from harness.random_model import empty_network
+from ivcot_core.model.config import Description
+from ivcot_core.sampling.noise import latent_shape
+
+from .measuring import timed
+
+
+class Operations(NamedTuple):
+    """Multiplications and additions in matrix products and convolutions, for one picture."""
+
+    evaluation: int  # of Sana, for one branch
+    decoding: int
+    encoding: int
+
+
+def _count(run: Callable[[], object]) -> int:
+    with FlopCounterMode(display=False) as counter:
+        run()
+    return counter.get_total_flops()
+
+
+def picture_operations(description: Description, size: int) -> Operations:
+    network = empty_network(description)
+    with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
+        fakes = {name: torch.empty(w.shape, dtype=torch.bfloat16) for name, w in network.state_dict().items()}
+        network.load_state_dict(fakes, assign=True)
+        latents = torch.empty(latent_shape(description, 1, size, size), dtype=torch.bfloat16)
+        context = latents.new_empty(1, 2 * description.semantic_queries, description.transformer["caption_channels"])
+        sources = network.denoiser.precompute(context)
+        return Operations(
+            _count(lambda: network.denoiser(latents, torch.empty(1), sources)),
+            _count(lambda: network.vae.decoder(latents)),
+            _count(lambda: network.vae.encoder(latents.new_empty(1, 3, size, size))),
+        )
+
+
+def matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
+    """Operations a second in a large square product, at best of ten."""
+    side, seconds = 2048 if device.type == "cpu" else 8192, dict[str, float]()
+    left, right = (torch.randn(2, side, side, device=device) * 30).to(dtype)
+    for attempt in range(10):
+        with timed(seconds, str(attempt)):
+            (torch._int_mm if dtype == torch.int8 else torch.mm)(left, right.T)
+    return 2 * side**3 / min(seconds.values())
