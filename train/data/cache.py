@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from pydantic import TypeAdapter, ValidationError
@@ -25,21 +25,28 @@ from ivcot_core.model.config import Config
 from ..records import read_record, require_same, write_record
 from .pictures import Crop
 from .samples import Sample
+from .settings import LINES
 
 FORMAT_VERSION = 1
 _SETTINGS, _INDEX, _SHARDS = "settings.json", "index.json", "latents"
 _BLANK = "blank"  # a tensor in a shard, with one value for each key in sorted order
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class CacheSettings:
-    """All that the latents depend on, besides the pictures."""
+    """All that the data depends on, besides the sources."""
 
     vae: str
     size: int
     multiple: int
     crop: Crop
     sketch: Config
+    echo_by_index: bool = False  # release 0.1.0 drew from Echo's archives, and its folders keep that draw
+
+    @property
+    def signal(self) -> str:
+        return self.sketch.get("signal", LINES)
 
 
 class Latents(NamedTuple):
@@ -76,11 +83,17 @@ def _shards(folder: Path) -> list[Path]:
     return sorted((folder / _SHARDS).glob("*.safetensors"))
 
 
-def stored_sketch_settings(folder: Path) -> Config:
-    """How the sketches in `folder` were made; empty if it has none yet."""
+def _checked(kind: type[_T], record: object, folder: Path) -> _T:
+    try:
+        return TypeAdapter(kind).validate_python(record)
+    except ValidationError as error:
+        raise IVCoTError(f"The records in {folder} are damaged. Prepare the data again, in a new folder.") from error
+
+
+def stored_settings(folder: Path) -> CacheSettings | None:
+    """How the latents in `folder` were made, if it has any yet."""
     begun = (folder / _SETTINGS).exists() and _shards(folder)
-    stored = read_record(folder / _SETTINGS, FORMAT_VERSION).get("sketch") if begun else None
-    return stored if isinstance(stored, dict) else {}
+    return _checked(CacheSettings, read_record(folder / _SETTINGS, FORMAT_VERSION), folder) if begun else None
 
 
 def stored_sources(folder: Path) -> dict[str, set[str]]:
@@ -96,7 +109,7 @@ def stored_sources(folder: Path) -> dict[str, set[str]]:
 
 def claim(folder: Path, settings: CacheSettings, sources: list[str]) -> None:
     """Start a cache, or check that the one in `folder` was made with these settings from no other sources."""
-    wanted = asdict(settings)
+    wanted = {name: value for name, value in asdict(settings).items() if value is not False}
     if (folder / _SETTINGS).exists() and _shards(folder):
         stored = read_record(folder / _SETTINGS, FORMAT_VERSION)
         require_same(f"The data in {folder} was prepared", stored, wanted)
@@ -150,18 +163,17 @@ class PreparedData:
             state = "is not finished" if (folder / _SETTINGS).exists() else "holds no prepared data"
             raise IVCoTError(f"{folder} {state}. Run `python -m train.prepare SOURCE --model MODEL --out {folder}`.")
         settings, index = (read_record(folder / name, FORMAT_VERSION) for name in (_SETTINGS, _INDEX))
-        try:
-            made = TypeAdapter(CacheSettings).validate_python(settings)
-            self.entries = TypeAdapter(list[Entry]).validate_python(index.get("samples"))
-        except ValidationError as error:
-            raise IVCoTError(
-                f"The records in {folder} are damaged. Prepare the data again, in a new folder."
-            ) from error
-        self.folder, self.vae, self.size = folder, made.vae, made.size
+        made = _checked(CacheSettings, settings, folder)
+        self.entries = _checked(list[Entry], index.get("samples"), folder)
+        self.folder, self.vae, self.size, self.signal = folder, made.vae, made.size, made.signal
         self.sources = settings.get("sources", [])
         self.fingerprint = str(index.get("fingerprint"))
-        detected = not all(entry.own_sketch for entry in self.entries)
-        self.sketch: Config = made.sketch if detected else {"detector": None, "lines": "white on black"}
+        self.sketch: Config = made.sketch
+        if self.signal == LINES and (own := sum(entry.own_sketch for entry in self.entries)):
+            mixed = own < len(self.entries)
+            self.sketch = (
+                made.sketch | {"own_sketches": own} if mixed else {"detector": None, "lines": "white on black"}
+            )
 
     def check(self) -> None:
         """Every shard must open. One that was cut short does not."""

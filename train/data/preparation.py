@@ -1,7 +1,6 @@
 """From sources of captioned pictures to a folder of cached latents, in one process or several."""
 
 import time
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -15,30 +14,32 @@ from ivcot_core.errors import IVCoTError
 from ivcot_core.limits import check_size
 from ivcot_core.loading.load import load_network
 from ivcot_core.loading.sources import Store
+from ivcot_core.model.config import Config
 from ivcot_core.model.tokenizer import PromptTokenizer
 from ivcot_core.runtime.devices import default_dtype
 
 from . import cache, report
 from .encoding import SampleEncoder
 from .files import Listing
+from .maps import are_line_drawings
 from .public import PUBLIC_SETS
-from .samples import Sample, Samples, Skipped
-from .settings import PrepareSettings
+from .samples import Sample, Samples, Share, Skipped
+from .settings import LINES, UNNAMED_SIGNAL, PrepareSettings
 from .sketches import EdgeFilter, PiDiNet, Sketcher
 from .sources import PAPER, PAPER_PAIRS, list_sources, read_samples
 
 _DECODED_AT_ONCE = 32
 _SHARD_SAMPLES, _SHARD_SECONDS = 256, 60
+_SAMPLES_LOOKED_AT = 32  # in each source, to tell line drawings from other maps
 
 _Accepted = tuple[str, str, str, bool]  # name, caption, key, and whether the sketch is its own
 
 
 class _Worker:
-    """One process's part of the work: which samples are its own, and what became of each."""
+    """One process's part of the work: what became of each of its samples."""
 
     def __init__(self, accelerator: Accelerator, folder: Path, tokenizer: PromptTokenizer) -> None:
-        self._rank, self._ranks = accelerator.process_index, accelerator.num_processes
-        self._folder, self._tokenizer = folder, tokenizer
+        self._folder, self._tokenizer, self._quiet = folder, tokenizer, not accelerator.is_main_process
         self.accepted: list[_Accepted] = []
         self.skipped: list[Skipped] = []
         self.encoded = 0
@@ -64,9 +65,7 @@ class _Worker:
     def _missing(self, samples: Samples) -> Iterator[Sample]:
         known = {key for key, _ in cache.stored_latents(self._folder)}
         given: set[tuple[str, str]] = set()  # a picture with several captions is encoded once
-        for item in tqdm(samples, unit=" samples", disable=self._rank > 0, mininterval=1):
-            if zlib.crc32(ascii(item.name).encode()) % self._ranks != self._rank:
-                continue
+        for item in tqdm(samples, unit=" samples", disable=self._quiet, mininterval=1):
             if isinstance(item, Skipped):
                 self.skipped.append(item)
             elif (key := self._accept(item)) and key not in known and (item.name, key) not in given:
@@ -92,16 +91,27 @@ class _Worker:
         return key
 
 
-def _sketcher(settings: PrepareSettings, store: Store) -> Sketcher:
+def _sketcher(settings: PrepareSettings, store: Store, begun: Config) -> Sketcher:
     if settings.sketches == "edges":
         return EdgeFilter(settings.detect_size)
     # A folder that was begun without enlarging small pictures goes on that way, so that its sketches are alike.
-    begun = cache.stored_sketch_settings(settings.out)
     enlarge = begun.get("detector") != "pidinet" or "least_size" in begun
     detector = PiDiNet(settings.pidinet, settings.detect_size, store, enlarge)
     if {PAPER, *PUBLIC_SETS} & set(settings.sources):
         detector.load()  # rather than fail after hours of downloading
     return detector
+
+
+def _signal(settings: PrepareSettings, listings: dict[str, Listing], begun: cache.CacheSettings | None) -> str:
+    """One for the whole folder, so that no two maps are treated differently."""
+    if known := settings.signal or (begun and begun.signal):
+        return known
+    maps = []
+    for name, listing in listings.items():
+        items = () if name in PUBLIC_SETS else read_samples({name: listing}, settings.caption_column, None, 0)
+        first = islice((item for item in items if isinstance(item, Sample)), _SAMPLES_LOOKED_AT)
+        maps += [sample.sketch for sample in first if sample.sketch]
+    return LINES if not settings.signal_peak and are_line_drawings(maps) else UNNAMED_SIGNAL
 
 
 def _under_former_names(listings: dict[str, Listing], settings: PrepareSettings) -> dict[str, Listing]:
@@ -152,29 +162,35 @@ def prepare(settings: PrepareSettings, accelerator: Accelerator) -> None:
     out, store = settings.out, Store.at(settings.models_dir)
     limit = PAPER_PAIRS if settings.limit is None and PAPER in settings.sources else settings.limit
     benchmarks = {path: report.read_benchmark(path) for path in settings.benchmark}
-    sketcher = _sketcher(settings, store)
+    begun = cache.stored_settings(out)
+    sketcher = _sketcher(settings, store, begun.sketch if begun else {})
     network = load_network(settings.model, store)
     description = network.description
     size = description.size if settings.size is None else settings.size
     check_size(size, size, description.size_multiple)
-    cache_settings = cache.CacheSettings(
-        description.vae.fingerprint, size, description.size_multiple, settings.crop, sketcher.settings
-    )
     listings = _under_former_names(list_sources(settings.sources, store, ignored=out), settings)
+    sketch = sketcher.settings
+    if (signal := _signal(settings, listings, begun)) != LINES or settings.signal_peak:
+        sketch = {"detector": None, "signal": signal} | ({"peak": settings.signal_peak} if settings.signal_peak else {})
+    by_index = begun.echo_by_index if begun else True
+    cache_settings = cache.CacheSettings(
+        description.vae.fingerprint, size, description.size_multiple, settings.crop, sketch, by_index
+    )
     if accelerator.is_main_process:
         cache.claim(out, cache_settings, list(listings))
     accelerator.wait_for_everyone()
 
+    share = Share(accelerator.process_index, accelerator.num_processes, gather_object)
     worker = _Worker(accelerator, out, PromptTokenizer(network.tokenizer.serialized))
     worker.encode_missing(
-        read_samples(listings, settings.caption_column, limit, settings.seed),
+        read_samples(listings, settings.caption_column, limit, settings.seed, share, by_index),
         SampleEncoder(network, cache_settings, sketcher, accelerator.device, default_dtype(accelerator.device)),
     )
     accepted, skipped, encoded = (gather_object(part) for part in (worker.accepted, worker.skipped, [worker.encoded]))
     if accelerator.is_main_process:
         entries = _entries(out, accepted, skipped, settings.sources, sum(map(len, listings.values())))
         cache.write_index(out, entries)
-        report.write_contact_sheet(cache.PreparedData(out), network)
-        print(report.summary(entries, sum(encoded), skipped, cache.blank_sketches(out), benchmarks))
+        report.write_contact_sheet(data := cache.PreparedData(out), network)
+        print(report.summary(data, sum(encoded), skipped, cache.blank_sketches(out), benchmarks))
         print(f"Look at {out / report.SHEET_FILE} before training.")
     accelerator.wait_for_everyone()

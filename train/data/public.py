@@ -4,9 +4,11 @@ BLIP3o-60k is plain WebDataset, and needs no reader of its own.
 """
 
 import json
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
+from random import Random
 
 from filelock import FileLock
 from huggingface_hub import list_repo_files
@@ -16,7 +18,7 @@ from ivcot_core.files import atomic_write
 from ivcot_core.loading.sources import Repository, Store
 
 from .files import Listing, is_picture, is_tar, tar_members
-from .samples import Sample, Samples, Skipped
+from .samples import Sample, Samples, Share, Skipped
 from .tables import json_records, text_field
 
 SHAREGPT_INDEX = "text_to_image.json"
@@ -76,27 +78,69 @@ def is_indexed(path: Path) -> bool:
     return in_echo or path.name.startswith(("text_to_image_part_", "text_and_image_to_image"))
 
 
-def _indexed_samples(index: Path, caption_field: str, archives: Listing) -> Samples:
+class _Index:
     """Pictures are matched by base name, which is unique among the archives of one index."""
-    captions = {
-        PurePosixPath(text_field(place, record, "output_image")).name: text_field(place, record, caption_field)
-        for place, record in json_records(index)
-    }
-    for name, path in archives.items():
-        for file in tar_members(name, path):
-            if (caption := captions.pop(PurePosixPath(file.name).name, None)) is not None:
-                yield Sample(file, caption)
+
+    def __init__(self, path: Path, caption_field: str) -> None:
+        self.name, self.found = path.name, set[str]()
+        self.captions = {
+            PurePosixPath(text_field(place, record, "output_image")).name: text_field(place, record, caption_field)
+            for place, record in json_records(path)
+        }
+
+    def read(self, name: str, archive: Path, wanted: Collection[str]) -> Samples:
+        for file in tar_members(name, archive):
+            if (picture := PurePosixPath(file.name).name) in self.captions and picture not in self.found:
+                self.found.add(picture)
+                if picture in wanted:
+                    yield Sample(file, self.captions[picture])
             elif is_picture(file.name):
-                yield Skipped(file.name, "no caption", f"not in {index.name}")
-    yield from (Skipped(f"{index.name}: {name}", "no picture", "in none of the archives") for name in captions)
+                yield Skipped(file.name, "no caption", f"not in {self.name}")
+
+    def unfound(self) -> Samples:
+        missing = (picture for picture in self.captions if picture not in self.found)
+        return (Skipped(f"{self.name}: {picture}", "no picture", "in none of the archives") for picture in missing)
 
 
-def sharegpt_samples(index: Path, listing: Listing) -> Samples:
-    archives = {name: path for name, path in listing.items() if fnmatch(path.name, _SHAREGPT_ARCHIVES)}
-    return _indexed_samples(index, "input_prompt", archives)
+def sharegpt_samples(path: Path, listing: Listing) -> Samples:
+    index = _Index(path, "input_prompt")
+    for name, archive in listing.items():
+        if fnmatch(archive.name, _SHAREGPT_ARCHIVES):
+            yield from index.read(name, archive, index.captions)
+    yield from index.unfound()
 
 
-def echo_samples(index: Path, listing: Listing) -> Samples:
-    """Both of Echo's parts number their pictures from zero, so each index reads its own part's archives only."""
-    archives = {name: path for name, path in listing.items() if is_tar(name) and ECHO_PARTS[index.name] in path.parts}
-    return _indexed_samples(index, "instruction", archives)
+class Echo:
+    """Its archives are compressed, so each is read by one process, once, and a draw is made from the indexes.
+
+    Both parts number their pictures from zero, so each index reads its own part's archives only.
+    """
+
+    def __init__(self, indexes: Sequence[Path], listing: Listing, share: Share) -> None:
+        self._indexes, self._share = [_Index(path, "instruction") for path in indexes], share
+        self._archives = [
+            (index, name, path)
+            for index in self._indexes
+            for name, path in listing.items()
+            if is_tar(name) and ECHO_PARTS[index.name] in path.parts
+        ][share.rank :: share.processes]
+        self.taken = 0  # by all processes
+
+    def samples(self, limit: int | None = None, seed: int = 0) -> Samples:
+        """Of the pictures that exist, the first `limit` in a seeded order. Only missing ones cause a second pass."""
+        order = [(index, picture) for index in self._indexes for picture in sorted(index.captions)]
+        Random(seed).shuffle(order)
+        yield from self._pass(first := order[:limit])
+        for index in self._indexes:
+            index.found = set(self._share.gather(list(index.found)))
+            yield from self._share.of(index.unfound())
+        drawn = [(index, picture) for index, picture in order if picture in index.found][:limit]
+        self.taken = len(drawn)
+        if replacements := set(drawn).difference(first):
+            for index in self._indexes:
+                index.found.clear()
+            yield from (item for item in self._pass(replacements) if isinstance(item, Sample))
+
+    def _pass(self, pictures: Collection[tuple[_Index, str]]) -> Samples:
+        for index, name, path in self._archives:
+            yield from index.read(name, path, {picture for owner, picture in pictures if owner is index})

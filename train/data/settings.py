@@ -12,6 +12,9 @@ from .pictures import Crop
 from .public import PUBLIC_SETS
 from .sources import PAPER, PAPER_PAIRS
 
+LINES = "lines"  # the paper's structural signal
+UNNAMED_SIGNAL = "map"
+
 ModelsDir = Annotated[
     tuple[Path, ...],
     BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given or ()),
@@ -24,7 +27,7 @@ ModelsDir = Annotated[
 class PrepareSettings(BaseModel):
     """Cache the latents of captioned pictures and their sketches. Run the same command again to resume or refresh."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     sources: Annotated[tuple[str, ...], Positional, arg(metavar="SOURCE ...")] = Field(
         min_length=1,
@@ -43,6 +46,15 @@ class PrepareSettings(BaseModel):
     )
     pidinet: Path | None = Field(default=None, description="the folder of table5_pidinet.pth (default: download it)")
     detect_size: int = Field(default=512, ge=64, le=4096, description="the largest short side that edges are found at")
+    signal: str | None = Field(
+        default=None,
+        pattern=r"^\w[\w -]{0,39}$",
+        description=f"what your own sketches show: {LINES} are made white on black, and under any other name, such as "
+        "depth, they are kept as they are (default: told from the first of them)",
+    )
+    signal_peak: float | None = Field(
+        default=None, gt=0, description="the value of white in such maps (default: 255, 65535 or 1.0, by their format)"
+    )
     caption_column: str | None = Field(default=None, description="in metadata files (default: text, caption or prompt)")
     limit: int | None = Field(
         default=None, ge=1, le=10**9, description="take sources whole, in order, then draw from the next up to N pairs"
@@ -56,4 +68,6 @@ class PrepareSettings(BaseModel):
     def _weights_apply(self) -> Self:
         if self.pidinet and self.sketches != "pidinet":
             raise ValueError(f"--pidinet names weights that --sketches {self.sketches} does not use")
+        if self.signal_peak and self.signal == LINES:
+            raise ValueError(f"--signal-peak scales maps, and cannot apply to --signal {LINES}")
         return self

@@ -1,7 +1,8 @@
 """From the sources on the command line to one stream of samples."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -11,8 +12,8 @@ from ivcot_core.loading.sources import Store
 
 from .files import Listing, is_container, list_folder
 from .own import own_samples
-from .public import ECHO_PARTS, PUBLIC_SETS, SHAREGPT_INDEX, download_set, echo_samples, is_indexed, sharegpt_samples
-from .samples import Sample, Samples
+from .public import ECHO_PARTS, PUBLIC_SETS, SHAREGPT_INDEX, Echo, download_set, is_indexed, sharegpt_samples
+from .samples import EVERYTHING, Sample, Samples, Share
 
 PAPER = "paper"
 PAPER_PAIRS = 128_393
@@ -43,28 +44,48 @@ def list_sources(sources: Sequence[str], store: Store, ignored: Path) -> dict[st
     return listings
 
 
-def _samples(listing: Listing, caption_column: str | None) -> Samples:
+def _samples(listing: Listing, caption_column: str | None, with_echo: bool) -> Samples:
     indexes = [path for path in listing.values() if path.name in (SHAREGPT_INDEX, *ECHO_PARTS)]
     for index in indexes:
-        yield from (sharegpt_samples if index.name == SHAREGPT_INDEX else echo_samples)(index, listing)
+        if index.name == SHAREGPT_INDEX:
+            yield from sharegpt_samples(index, listing)
+        elif with_echo:
+            yield from Echo([index], listing, EVERYTHING).samples()
     rest = {name: path for name, path in listing.items() if not (path in indexes or (indexes and is_indexed(path)))}
     yield from own_samples(rest, caption_column)
 
 
-def read_samples(listings: dict[str, Listing], caption_column: str | None, limit: int | None, seed: int) -> Samples:
+def _draw(samples: Callable[[], Samples], limit: int, seed: int) -> tuple[Samples, int]:
+    """Up to `limit` of the samples, and how many that is. It takes a pass to count them."""
+    names = [item.name for item in samples() if isinstance(item, Sample)]
+    # A picture with several captions has one name, so samples are drawn by their number.
+    by_name, numbers = sorted(range(len(names)), key=names.__getitem__), count()
+    drawn = set(Random(seed).sample(by_name, min(limit, len(names))))
+    return (item for item in samples() if not isinstance(item, Sample) or next(numbers) in drawn), len(drawn)
+
+
+def read_samples(
+    listings: dict[str, Listing],
+    caption_column: str | None,
+    limit: int | None,
+    seed: int,
+    share: Share = EVERYTHING,
+    echo_by_index: bool = True,
+) -> Samples:
     """With a `limit`, sources are taken whole, in order, and the one that passes it gives a seeded draw of the rest.
 
-    The draw comes before any picture is decoded, so a bad one is reported and not replaced.
+    The draw comes before any picture is decoded, so a bad one is reported and not replaced. Echo comes last in its
+    source, unless `echo_by_index` is off and it is drawn from like any other data.
     """
     for listing in listings.values():
+        samples = partial(_samples, listing, caption_column, with_echo=not echo_by_index)
         if limit is None:
-            yield from _samples(listing, caption_column)
-        elif limit > 0:
-            names = [item.name for item in _samples(listing, caption_column) if isinstance(item, Sample)]
-            # A picture with several captions has one name, so samples are drawn by their number.
-            by_name, numbers = sorted(range(len(names)), key=names.__getitem__), count()
-            drawn = set(Random(seed).sample(by_name, min(limit, len(names))))
-            yield from (
-                s for s in _samples(listing, caption_column) if not isinstance(s, Sample) or next(numbers) in drawn
-            )
-            limit -= len(drawn)
+            yield from share.of(samples())
+        elif limit:
+            drawn, taken = _draw(samples, limit, seed)
+            limit -= taken
+            yield from share.of(drawn)
+        if echo_by_index and limit != 0:
+            echo = Echo([path for path in listing.values() if path.name in ECHO_PARTS], listing, share)
+            yield from echo.samples(limit, seed)
+            limit = limit and limit - echo.taken

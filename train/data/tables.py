@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ivcot_core.errors import IVCoTError
-from ivcot_core.files import decode_text, read_text
+from ivcot_core.files import decode_text, read_prompt_lines, read_text
 
 from .samples import Blob
 
@@ -60,6 +60,16 @@ def text_field(place: str, record: Record, name: str) -> str:
     if not isinstance(record.get(name), str):
         raise IVCoTError(f"{place} has no text under {name!r}.")
     return record[name]
+
+
+def read_prompt_list(path: Path) -> dict[str, str]:
+    """By their places: the `prompt` fields of a JSON file such as GenEval's, or else the file's lines."""
+    if path.suffix.lower() not in (".json", ".jsonl"):
+        return read_prompt_lines(path)
+    prompts = {place: text_field(place, record, "prompt").strip() for place, record in json_records(path)}
+    if not prompts:
+        raise IVCoTError(f"{path} holds no prompts.")
+    return prompts
 
 
 def _column_name(cell: str) -> str:

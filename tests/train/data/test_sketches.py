@@ -87,5 +87,5 @@ def test_a_folder_begun_by_the_first_release_goes_on_with_its_sketch_settings(re
     before = json.loads((old / "data" / "settings.json").read_text())["sketch"]
     (old / "scenes" / "0.sketch.png").unlink()
     options = {"model": "demo-1", "pidinet": reference / "pidinet"}
-    assert prepare(old / "scenes", out=old / "data", **options).sketch == before
-    assert prepare(old / "scenes", out=old / "new", **options).sketch == before | {"least_size": 256}
+    assert prepare(old / "scenes", out=old / "data", **options).sketch == before | {"own_sketches": 3}
+    assert prepare(old / "scenes", out=old / "new", **options).sketch == before | {"own_sketches": 3, "least_size": 256}

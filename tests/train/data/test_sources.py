@@ -3,6 +3,9 @@
 import json
 import tarfile
 import zipfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import pyarrow
 import pytest
@@ -14,7 +17,7 @@ from training_kit import write_tar
 from ivcot_core import IVCoTError
 from ivcot_core.loading.sources import Store
 from train.data.public import ECHO_PARTS, PUBLIC_SETS
-from train.data.samples import Sample
+from train.data.samples import Sample, Share
 from train.data.sources import list_sources, read_samples
 
 
@@ -88,6 +91,46 @@ def test_a_limit_takes_sources_whole_and_then_a_seeded_draw(public):
     assert len(captions(1)) == 15
     assert captions(1) == captions(1) != captions(2)
     assert captions(1)[:12] == captions(2)[:12]
+
+
+def read_in_shares(folder, processes, limit):
+    """As threads that gather as processes do."""
+    listings, lists, barrier = list_sources([str(folder)], Store.at(None), folder / "out"), {}, Barrier(processes)
+
+    def read_share(rank):
+        def gather(own):
+            lists[rank] = own
+            barrier.wait(30)
+            joined = [item for part in lists.values() for item in part]
+            barrier.wait(30)
+            return joined
+
+        return list(read_samples(listings, None, limit, 0, Share(rank, processes, gather)))
+
+    with ThreadPoolExecutor(processes) as threads:
+        items = [item for part in threads.map(read_share, range(processes)) for item in part]
+    return [sorted(item.name for item in items if isinstance(item, Sample) == kept) for kept in (True, False)]
+
+
+@pytest.mark.parametrize("limit", [None, 4])
+def test_each_of_echos_archives_is_read_once_by_any_number_of_processes(public, monkeypatch, limit):
+    alone, opened, open_tar = read_in_shares(public[2], 1, limit), [], tarfile.open
+    monkeypatch.setattr(tarfile, "open", lambda path: opened.append(path) or open_tar(path))
+    assert read_in_shares(public[2], 3, limit) == alone
+    assert (len(alone[0]), alone[1], list(Counter(opened).values())) == (limit or 6, [], [1, 1])
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_a_draw_from_part_of_echo_is_still_full(public, processes):
+    (public[2] / "Surrel-Fantasy-Image/images/0-5000.tar.gz").unlink()
+    kept, skipped = read_in_shares(public[2], processes, 3)
+    assert (len(set(kept)), len(kept), skipped) == (3, 3, [f"conflict.jsonl: {n:05}.jpg" for n in range(3)])
+
+
+def test_the_draw_of_the_first_release_can_be_repeated(public):
+    listings = list_sources([str(public[2])], Store.at(None), public[2] / "out")
+    drawn = sorted(sample.caption for sample in read_samples(listings, None, 3, 42, echo_by_index=False))
+    assert drawn == ["Instruction-Following-Image 0", "Surrel-Fantasy-Image 1", "Surrel-Fantasy-Image 2"]
 
 
 def test_a_missing_archive_is_reported_by_its_pictures(public):
