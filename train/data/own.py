@@ -9,6 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from ivcot_core.errors import IVCoTError
+from ivcot_core.files import decode_text
+
 from .files import Listing, Spool, is_container, is_picture, is_tar, tar_members, zip_members
 from .samples import Blob, Sample, Samples, Skipped
 from .tables import by_column, captions_in, parquet_records, read_metadata
@@ -78,11 +81,11 @@ def _paired_with_text(files: Callable[[], Iterable[Blob]], keep: Callable[[Blob]
             yield Skipped(file.name, "ambiguous caption", f"another picture would take {caption.name} too")
             continue
         try:
-            text = caption.read().decode("utf-8-sig")
-        except (UnicodeDecodeError, OSError) as error:
-            yield Skipped(file.name, "unreadable caption", f"{caption.name} must be a file of UTF-8 text ({error})")
+            text = decode_text(caption.read(), caption.name)
+        except (IVCoTError, OSError) as error:
+            yield Skipped(file.name, "unreadable caption", str(error))
         else:
-            yield Sample(file, text.replace("\r\n", "\n"), sketches.get(stem))
+            yield Sample(file, text, sketches.get(stem))
     yield from (Skipped(name, "no picture", "or its picture has another caption") for name in unused)
 
 
@@ -107,7 +110,9 @@ def _folder_samples(blobs: Iterable[Blob], caption_column: str | None) -> Sample
             paths = [f"{table.name}/../" + name.replace("\\", "/") for name in (row.picture, row.sketch)]
             names = list(map(posixpath.normpath, paths))
             picture, sketch = files.get(names[0]), files.get(names[1]) if row.sketch else None
-            if picture is None or (row.sketch and sketch is None):
+            if not row.picture:
+                yield Skipped(row.place, "no picture", "its file_name is empty")
+            elif picture is None or (row.sketch and sketch is None):
                 yield Skipped(names[0], "no picture", f"{table.name} names {row.sketch if picture else row.picture!r}")
             else:
                 yield from _captioned(picture, row.captions, sketch, table.name)

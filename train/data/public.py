@@ -83,10 +83,10 @@ class _Index:
 
     def __init__(self, path: Path, caption_field: str) -> None:
         self.name, self.found = path.name, set[str]()
-        self.captions = {
-            PurePosixPath(text_field(place, record, "output_image")).name: text_field(place, record, caption_field)
-            for place, record in json_records(path)
-        }
+        self.captions: dict[str, str] = {}
+        for place, record in json_records(path):
+            caption = "" if record.get(caption_field) is None else text_field(place, record, caption_field)
+            self.captions[PurePosixPath(text_field(place, record, "output_image")).name] = caption
 
     def read(self, name: str, archive: Path, wanted: Collection[str]) -> Samples:
         for file in tar_members(name, archive):

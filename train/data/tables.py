@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ _CAPTION_COLUMNS = ("text", "caption", "captions", "prompt")
 
 @dataclass(frozen=True)
 class Row:
+    place: str
     picture: str
     captions: list[str]
     sketch: str
@@ -63,10 +65,16 @@ def text_field(place: str, record: Record, name: str) -> str:
 
 
 def read_prompt_list(path: Path) -> dict[str, str]:
-    """By their places: the `prompt` fields of a JSON file such as GenEval's, or else the file's lines."""
-    if path.suffix.lower() not in (".json", ".jsonl"):
+    """By their places: the `prompt` column of a table or of JSON such as GenEval's, or else the file's lines."""
+    if (suffix := path.suffix.lower()) in (".json", ".jsonl"):
+        rows = json_records(path)
+    elif suffix in (".csv", ".tsv"):
+        rows = _csv_records(read_text(path), str(path), "prompt")
+    elif suffix == ".parquet":
+        rows = parquet_records(path)
+    else:
         return read_prompt_lines(path)
-    prompts = {place: text_field(place, record, "prompt").strip() for place, record in json_records(path)}
+    prompts = {place: text for place, row in rows if (text := text_field(place, by_column(row), "prompt").strip())}
     if not prompts:
         raise IVCoTError(f"{path} holds no prompts.")
     return prompts
@@ -76,12 +84,12 @@ def _column_name(cell: str) -> str:
     return "_".join(cell.lower().replace("-", " ").split()).replace("filename", "file_name")
 
 
-def _csv_records(text: str, path: str) -> Iterator[tuple[str, Record]]:
-    """The header is the first row with a file_name cell, and the separator is the one that sets that cell apart."""
-    for separator in ",;\t|":
+def _csv_records(text: str, path: str, key: str = "file_name") -> Iterator[tuple[str, Record]]:
+    """The header is the first row with a `key` cell, and the separator is the one that sets that cell apart."""
+    for separator, least in [*product(",;\t|", [2]), (",", 1)]:
         rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
         try:
-            header = next((row for row in rows if len(row) > 1 and "file_name" in map(_column_name, row)), None)
+            header = next((row for row in rows if len(row) >= least and key in map(_column_name, row)), None)
         except csv.Error:
             continue
         if header is None:
@@ -90,13 +98,13 @@ def _csv_records(text: str, path: str) -> Iterator[tuple[str, Record]]:
             for row in rows:
                 place = f"{path}, line {rows.line_num}"
                 if any(cell.strip() for cell in row[len(header) :]):
-                    raise IVCoTError(f"{place} has more cells than the header. Quote captions that hold {separator!r}.")
+                    raise IVCoTError(f"{place} has more cells than the header. Quote texts that hold {separator!r}.")
                 if any(cell.strip() for cell in row) and row != header:
                     yield place, dict(zip(header, row + [""] * len(header), strict=False))
         except csv.Error as error:
             raise IVCoTError(f"{path}, line {rows.line_num}, has a misplaced quotation mark ({error}).") from error
         return
-    raise IVCoTError(f"{path} has no header with a file_name column and a caption column.")
+    raise IVCoTError(f"{path} has no header with a {key} column.")
 
 
 def by_column(cells: Record) -> Record:
@@ -126,10 +134,10 @@ def read_metadata(table: Blob, caption_column: str | None) -> Iterator[Row]:
         rows = parquet_records(name, content)
     else:
         rows = (_csv_records if name.lower().endswith(".csv") else _json_records)(decode_text(content, name), name)
-    records = [(place, by_column(cells)) for place, cells in rows]
+    records = [(place, by_column(cells)) for place, cells in rows if any(cells.values())]
     in_no_row = not any(_caption_columns(record, caption_column) for _, record in records)
     for place, record in records:
         captions = captions_in(place, record, caption_column, required=in_no_row)
-        record.setdefault("sketch_file_name", "")
+        record = {"sketch_file_name": ""} | record
         picture, sketch = (text_field(place, record, column).strip() for column in ("file_name", "sketch_file_name"))
-        yield Row(picture, captions, sketch)
+        yield Row(place, picture, captions, sketch)

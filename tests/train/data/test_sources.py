@@ -19,6 +19,7 @@ from ivcot_core.loading.sources import Store
 from train.data.public import ECHO_PARTS, PUBLIC_SETS
 from train.data.samples import Sample, Share
 from train.data.sources import list_sources, read_samples
+from train.data.tables import read_prompt_list
 
 
 def everything(*sources, limit=None, seed=0, column=None, store=None):
@@ -280,6 +281,34 @@ def test_all_that_is_left_out_is_named(tmp_path):
         archive.add(folder / "more", "link")
     named = {"a.rar", "b.psd", "more", "more.tar", "urls.parquet", "c.tar/1.json", "c.tar/link"}
     assert read(folder)[1].keys() == {f"set/{name}" for name in named}
+
+
+def test_empty_rows_and_old_line_ends(tmp_path):
+    folder = write(tmp_path / "set", {"a.png": "a", "b.png": "one\ntwo", "b.txt": "one\rtwo"})
+    rows = {"file_name": ["a.png", None, None], "text": ["a", None, "a title"]}
+    parquet.write_table(pyarrow.table(rows), folder / "metadata.parquet")
+    samples, skipped = read(folder)
+    assert (len(samples), skipped) == (2, {"set/metadata.parquet, row 3": "no picture"})
+
+
+def test_a_public_sets_record_without_a_caption_stops_nothing(public):
+    records = json.loads((index := public[1] / "text_to_image.json").read_text())
+    records[0]["input_prompt"] = None
+    index.write_text(json.dumps(records))
+    assert sorted(sample.caption for sample in everything(public[1])) == ["", *(f"share {n}" for n in range(1, 6))]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "\ufeffred, round\r\n\r\nblue "),
+        ("a.CSV", 'Prompt\n"red, round"\nblue\n'),
+        ("a.tsv", "Prompt\tCategory\nred, round\tA\nblue\tB\n\t\n"),
+        ("a.jsonl", '{"prompt": "red, round"}\n{"Prompt": "blue"}'),
+    ],
+)
+def test_lists_of_prompts_as_people_keep_them(tmp_path, name, content):
+    assert list(read_prompt_list(write(tmp_path, {name: content}) / name).values()) == ["red, round", "blue"]
 
 
 def test_a_row_has_any_number_of_captions_and_a_limit_counts_each(tmp_path):
