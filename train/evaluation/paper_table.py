@@ -1,6 +1,6 @@
-"""The paper's table 1, as Markdown, with a model's results under the paper's own."""
+"""The paper's table 1, as Markdown, with models' results under the paper's own."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -8,7 +8,7 @@ from . import statistics
 from .compbench.prompts import COMPBENCH
 from .geneval.prompts import GENEVAL, TASKS
 from .geneval.unofficial import UNOFFICIAL_FILE, read_unofficial
-from .picture_sets import Manifest, read_manifest
+from .picture_sets import Manifest, labelled_manifests, read_manifest
 from .results import COMPBENCH_RESULTS, GENEVAL_RESULTS, compbench_scores, geneval_scores, require_whole_geneval
 
 Rows = Mapping[str, Sequence[float]]
@@ -25,7 +25,7 @@ _PAPER_COMPBENCH = {
 
 
 def _markdown(columns: Sequence[str], rows: Rows, digits: int) -> str:
-    lines = [[label.replace("|", r"\|"), *(f"{s:.{digits}f}" for s in scores)] for label, scores in rows.items()]
+    lines = [[label, *(f"{s:.{digits}f}" for s in scores)] for label, scores in rows.items()]
     return statistics.table(columns, lines)
 
 
@@ -34,8 +34,8 @@ def _with_overall(scores: Mapping[str, float], order: Iterable[str]) -> list[flo
     return [*ordered, fmean(ordered)]
 
 
-def _official_label(manifest: Manifest) -> str:
-    return f"{manifest.model} (official scorer, {manifest.settings['pictures']} pictures a prompt)"
+def _official_label(label: str, manifest: Manifest) -> str:
+    return f"{label} (official scorer, {manifest.settings['pictures']} pictures a prompt)"
 
 
 def unofficial_table(folder: Path) -> str:
@@ -47,22 +47,29 @@ def unofficial_table(folder: Path) -> str:
     return _markdown(columns, {label: _with_overall(scores, tags)}, 2)
 
 
-def _geneval_table(folder: Path, manifest: Manifest) -> str:
-    require_whole_geneval(folder, manifest)
-    tracked, rows = (folder / UNOFFICIAL_FILE).exists(), {}
-    if (folder / GENEVAL_RESULTS).exists() or not tracked:
-        rows[_official_label(manifest)] = _with_overall(geneval_scores(folder, manifest), TASKS)
-    table = _markdown(_GENEVAL_COLUMNS, {**_PAPER_GENEVAL, **rows}, 2)
-    if not rows:
-        table += f"\n\nNo official results: there is no {folder / GENEVAL_RESULTS}."
-    return f"{table}\n\n{unofficial_table(folder)}" if tracked else table
+def _geneval_tables(folders: Sequence[Path]) -> Iterator[str]:
+    rows, unscored = {}, []
+    for folder, (label, manifest) in labelled_manifests(folders, GENEVAL).items():
+        require_whole_geneval(folder, manifest)
+        if (folder / GENEVAL_RESULTS).exists() or not (folder / UNOFFICIAL_FILE).exists():
+            rows[_official_label(label, manifest)] = _with_overall(geneval_scores(folder, manifest), TASKS)
+        else:
+            unscored.append(f"No official results: there is no {folder / GENEVAL_RESULTS}.")
+    yield _markdown(_GENEVAL_COLUMNS, {**_PAPER_GENEVAL, **rows}, 2)
+    yield from unscored
+    yield from (unofficial_table(folder) for folder in folders if (folder / UNOFFICIAL_FILE).exists())
 
 
-def _compbench_table(folder: Path, manifest: Manifest) -> str:
-    row = _with_overall(compbench_scores(folder, manifest), COMPBENCH_RESULTS)
-    return _markdown(_COMPBENCH_COLUMNS, {**_PAPER_COMPBENCH, _official_label(manifest): row}, 4)
+def _compbench_table(folders: Sequence[Path]) -> str:
+    rows = {
+        _official_label(label, manifest): _with_overall(compbench_scores(folder, manifest), COMPBENCH_RESULTS)
+        for folder, (label, manifest) in labelled_manifests(folders, COMPBENCH).items()
+    }
+    return _markdown(_COMPBENCH_COLUMNS, {**_PAPER_COMPBENCH, **rows}, 4)
 
 
-def paper_table(geneval: Path | None, compbench: Path | None) -> str:
-    halves = [(geneval, GENEVAL, _geneval_table), (compbench, COMPBENCH, _compbench_table)]
-    return "\n\n".join(table(folder, read_manifest(folder, benchmark)) for folder, benchmark, table in halves if folder)
+def paper_tables(geneval: Sequence[Path], compbench: Sequence[Path]) -> Iterator[str]:
+    if geneval:
+        yield from _geneval_tables(geneval)
+    if compbench:
+        yield _compbench_table(compbench)

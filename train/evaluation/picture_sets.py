@@ -1,6 +1,7 @@
 """A benchmark's pictures: where each goes, its seed, and the record that says how the folder was made."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,6 +53,13 @@ def read_manifest(folder: Path, benchmark: str) -> Manifest:
     if (found := manifest.settings.get("benchmark")) != benchmark:
         raise IVCoTError(f"{folder} holds {found} pictures, not {benchmark} pictures. Choose another folder.")
     return manifest
+
+
+def labelled_manifests(folders: Sequence[Path], benchmark: str) -> dict[Path, tuple[str, Manifest]]:
+    """A folder goes by its model's name, and by its own too where several have that model."""
+    manifests = {folder: read_manifest(folder, benchmark) for folder in folders}
+    uses = Counter(manifest.model for manifest in manifests.values())
+    return {folder: (m.model + f" in {folder}" * (uses[m.model] > 1), m) for folder, m in manifests.items()}
 
 
 def claim(out: Path, wanted: Manifest) -> None:

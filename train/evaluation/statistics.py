@@ -45,7 +45,8 @@ def seeds(count: int, rng: Random) -> list[int]:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """In Markdown."""
-    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
+    lines = ([str(cell).replace("|", r"\|") for cell in row] for row in [header, ["---"] * len(header), *rows])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def margin(values: Sequence[float]) -> float:

@@ -203,10 +203,9 @@ def test_the_demo_builds_from_nothing_and_serves_the_ablation(tmp_path, capsys):
     assert {k: w.shape for k, w in built.network.state_dict().items()} == {
         k: w.shape for k, w in bundled.network.state_dict().items()
     }
-    evaluate(
-        ["ablation", *flags({"demo": tmp_path, "out": tmp_path / "ablation", "steps": 2, "seeds": 2, "pictures": 1})]
-    )
-    assert re.findall(r"\| ([\w-]+) \| \d\.\d+ \+/- ", capsys.readouterr().out) == list(get_args(Variant))
+    options = {"demo": tmp_path, "out": tmp_path / "ablation", "steps": 2, "seeds": 2, "pictures": 1}
+    evaluate(["ablation", "--variants", "base", *flags(options)])
+    assert re.findall(r"\| ([\w-]+) \| \d\.\d+ \+/- ", capsys.readouterr().out) == ["base"]
 
 
 def test_recombined_samples_take_qs_and_qm_from_their_own_texts(stage1_file, data):

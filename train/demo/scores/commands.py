@@ -2,13 +2,17 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import ivcot_core
 from ivcot_core.cli.flags import add_models_dir
 from ivcot_core.files import refuse_existing
 from ivcot_core.limits import check_range
-from ivcot_core.loading.catalog import DEMO, DEMO_BASE
+from ivcot_core.loading.catalog import DEMO
 from ivcot_core.sampling.options import PRESETS
+
+if TYPE_CHECKING:
+    from ...evaluation.ablation.study import Miniature
 
 _MOST_PICTURES = 10_000
 _FAILURES_SHOWN = 48
@@ -51,17 +55,10 @@ def _steering(arguments: argparse.Namespace) -> None:
     store_steering(model, trials, arguments.model, arguments.out, Store.at(arguments.models_dir))
 
 
-def _ablation(arguments: argparse.Namespace) -> None:
-    from ...evaluation.statistics import table
-    from ..generator.phases import BASE_FILE
-    from .ablation import ablation_rows
+def miniature() -> "Miniature":
+    from .ablation import MINIATURE
 
-    check_range("--pictures", arguments.pictures, 1, _MOST_PICTURES)
-    check_range("--steps", arguments.steps, 2, 10**6)
-    check_range("--seeds", arguments.seeds, 2, 100)
-    base = arguments.demo / BASE_FILE if arguments.demo else DEMO_BASE
-    rows = list(ablation_rows(base, arguments.out, arguments.steps, arguments.seeds, arguments.pictures))
-    print(table(("Variant", "Score", "Each seed"), rows))
+    return MINIATURE
 
 
 def _model(arguments: argparse.Namespace, fp8: bool = False) -> "ivcot_core.IVCoT":
@@ -91,13 +88,3 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     shapes.add_argument("--failures", type=Path, metavar="PNG", help="write a contact sheet of failed pictures")
     steering.add_argument("--out", type=Path, required=True, metavar="FILE", help="the checkpoint to write")
     steering.add_argument("--detector", help="judges the pictures (default: DETR, or the pixel rule for the miniature)")
-
-    ablation = add("ablation", _ablation, "train and score the six variants of table 3 on the miniature", 40, "task")
-    ablation.add_argument(
-        "--demo", type=Path, help="the --work of train.demo, to start from its model (default: demo-base)"
-    )
-    ablation.add_argument(
-        "--out", type=Path, default=Path("runs/ablation"), help="run the same command again to resume"
-    )
-    ablation.add_argument("--steps", type=int, default=200, help="in all, for each run (default: %(default)s)")
-    ablation.add_argument("--seeds", type=int, default=3, help="default: %(default)s")

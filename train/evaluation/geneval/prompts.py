@@ -21,7 +21,7 @@ Relation = Literal["left of", "right of", "above", "below"]
 
 
 class Objects(BaseModel):
-    name: str = Field(alias="class")
+    name: str = Field(alias="class", pattern=r"^\S(.*\S)?$")  # the official scorer would never find " cat"
     count: PositiveInt = Field(strict=True)
     color: Colour | None = None
     position: tuple[Relation, NonNegativeInt] | None = None  # to the `include` entry with this index
