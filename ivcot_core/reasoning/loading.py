@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from torch import nn
+
 from ..errors import IVCoTError
 from ..loading.catalog import DEMO, DEMO_REASONER_FOLDER, MAGVITV2, REASONER_NAMES, REASONERS
-from ..loading.sources import Location, Repository, Source, Store, is_hub_id
+from ..loading.sources import Location, Repository, Source, Store, UnreachableError, is_hub_id
 from ..loading.weights import Weights, prefixed, read_safetensors, read_shards
 from ..model.construction import construct
 from .models import layout
@@ -39,18 +41,34 @@ def _build_known_good() -> None:
     Magvit(stem=32, levels=[[32], [64]], bits=1)
 
 
-def load_reasoner(model: Location, image_tokenizer: Location | None, store: Store) -> Network:
-    """`model` is a known name, a folder or a hub id. Only MMaDA has an `image_tokenizer`."""
-    source = _open(model, store)
+def _load(model: Location, source: Source, image_tokenizer: Location | None, store: Store) -> Network:
     config = source.config(layout.CONFIG_FILE)
     if "mask_token_id" not in config or "d_model" not in config:
         raise IVCoTError(f"{model} is neither MMaDA nor LaViDa: its {layout.CONFIG_FILE} is not LLaDA's.")
     tokenizer = source.file(layout.TOKENIZER_FILE).read_bytes()
-    weights = read_shards(source.weight_files(layout.WEIGHTS_FILE))
-    if not layout.has_tower(weights):
-        weights |= _image_tokenizer(image_tokenizer, source, store)
+
+    def check() -> nn.Module:
+        layout.check_config(config, Chat(tokenizer, config))
+        return nn.Module()
 
     def build() -> Network:
         return layout.network_for(weights, config, Chat(tokenizer, config))
 
+    construct(check, config, {}, str(model), _build_known_good)  # before gigabytes are fetched
+    weights = read_shards(source.weight_files(layout.WEIGHTS_FILE))
+    if not layout.has_tower(weights):
+        weights |= _image_tokenizer(image_tokenizer, source, store)
     return construct(build, config, weights, str(model), _build_known_good, layout.published_name)
+
+
+def load_reasoner(model: Location, image_tokenizer: Location | None, store: Store) -> Network:
+    """`model` is a known name, a folder or a hub id. Only MMaDA has an `image_tokenizer`."""
+    source = _open(model, store)
+    try:
+        return _load(model, source, image_tokenizer, store)
+    except UnreachableError as error:
+        raise UnreachableError(
+            f"{error}\n{source.folder} must hold {layout.CONFIG_FILE}, {layout.TOKENIZER_FILE}, and "
+            f"{layout.WEIGHTS_FILE} or its shards with their index.\n"
+            f"MMaDA also needs {Repository(store, MAGVITV2).folder / layout.MAGVIT_FILE}."
+        ) from error

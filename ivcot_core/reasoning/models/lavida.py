@@ -6,7 +6,7 @@ from typing import Annotated
 import torch
 from einops import rearrange
 from PIL import Image
-from pydantic import Field, TypeAdapter
+from pydantic import BaseModel, Field, PositiveInt
 from torch import Tensor, nn
 from transformers import SiglipVisionConfig
 from transformers.models.siglip.modeling_siglip import SiglipEncoder, SiglipVisionEmbeddings
@@ -16,6 +16,7 @@ from ...limits import MAX_SIDE
 from ...model.config import Config
 from .chat import Chat
 from .llada import require_options
+from .margins import crop_margins
 from .network import ChatDefaults, Network
 from .views import Size, best_canvas, whole_and_tiles, without_padding
 
@@ -28,20 +29,31 @@ _DEFAULTS = ChatDefaults(
     schedule="shift",
     prefix_cache=True,
 )
-_TOWER_HEADS = 16  # in no file of the checkpoint
-_POOLING = 2
+_POOLING = 2  # of every picture; the config's mm_spatial_pool_stride is for videos
+_CROP_MARGINS = "crop_margins"  # the miniature's one view of a drawing, in the place of "anyres"
 _Length = Annotated[int, Field(gt=0, le=MAX_SIDE)]
-_CANVASES = TypeAdapter(list[tuple[_Length, _Length]])
-_VIEWING = {
-    "image_aspect_ratio": "anyres",
-    "mm_patch_merge_type": "spatial_unpad",
-    "mm_spatial_pool_mode": "bilinear",
-    "mm_spatial_pool_stride": _POOLING,
+_SUPPORTED = {
+    "image_aspect_ratio": ("anyres", _CROP_MARGINS),
+    "mm_patch_merge_type": ("spatial_unpad",),
+    "mm_projector_type": ("mlp2x_gelu",),
+    "mm_spatial_pool_mode": ("bilinear",),
+    "mm_use_im_start_end": (False, None),
 }
 
 
+class VisionOptions(BaseModel):
+    image_aspect_ratio: str = "anyres"
+    image_grid_pinpoints: Annotated[list[tuple[_Length, _Length]], Field(min_length=1)]
+    tower_heads: PositiveInt = 16  # which no published file states
+
+    @classmethod
+    def of(cls, config: Config) -> "VisionOptions":
+        require_options(config, _SUPPORTED)
+        return cls.model_validate(config)
+
+
 class Tower(nn.Module):
-    def __init__(self, side: int, patch: int, width: int, hidden: int, layers: int) -> None:
+    def __init__(self, side: int, patch: int, width: int, hidden: int, layers: int, heads: int) -> None:
         super().__init__()
         config = SiglipVisionConfig(
             image_size=side,
@@ -49,7 +61,7 @@ class Tower(nn.Module):
             hidden_size=width,
             intermediate_size=hidden,
             num_hidden_layers=layers,
-            num_attention_heads=_TOWER_HEADS,
+            num_attention_heads=heads,
             attn_implementation="sdpa",
         )
         self.embeddings = SiglipVisionEmbeddings(config)
@@ -67,19 +79,24 @@ class Lavida(Network):
     def __init__(self, config: Config, chat: Chat, patch: int, width: int, hidden: int, layers: int) -> None:
         """The sizes are the tower's, which `config` lacks."""
         super().__init__(config, chat, _DEFAULTS)
-        require_options(config, _VIEWING)
+        options = VisionOptions.of(config)
         self.columns = chat.size
-        self.canvases = _CANVASES.validate_python(config["image_grid_pinpoints"])
+        self.canvases, self.crops_margins = options.image_grid_pinpoints, options.image_aspect_ratio == _CROP_MARGINS
         self.side = math.gcd(*(length for canvas in self.canvases for length in canvas))
-        self.tower = Tower(self.side, patch, width, hidden, layers)
+        self.tower = Tower(self.side, patch, width, hidden, layers, options.tower_heads)
         out = config["d_model"]
         self.projector = nn.Sequential(nn.Linear(width, out), nn.GELU(), nn.Linear(out, out))
         self.image_newline = nn.Parameter(torch.zeros(out))
 
-    def look(self, picture: Image.Image) -> Tensor:
+    def look(self, picture: Image.Image, whole: bool = False) -> Tensor:
+        if self.crops_margins:
+            (view,) = self._features([crop_margins(picture, self.side)])
+            return torch.cat([view.flatten(0, 1), self.image_newline[None]])
         canvas = best_canvas(picture.size, self.canvases)
-        pixels = to_pixels(whole_and_tiles(picture, canvas, self.side)).to(self.backbone.device)
-        return self.arrange(self.pool(self.tower(pixels)), canvas, picture.size)
+        return self.arrange(self._features(whole_and_tiles(picture, canvas, self.side)), canvas, picture.size)
+
+    def _features(self, views: list[Image.Image]) -> Tensor:
+        return self.pool(self.tower(to_pixels(views).to(self.backbone.device)))
 
     def pool(self, patches: Tensor) -> Tensor:
         """The tower's output, projected and shrunk to [views, rows, columns, width]."""

@@ -6,9 +6,10 @@ from itertools import count, takewhile
 from ...loading.weights import Weights
 from ...model.config import Config
 from .chat import Chat
-from .lavida import Lavida
+from .lavida import Lavida, VisionOptions
+from .llada import llama_config
 from .magvit import Magvit
-from .mmada import Mmada
+from .mmada import CODEBOOK_SIZE, Mmada, require_room_for_codes
 from .network import Network
 
 CONFIG_FILE, TOKENIZER_FILE, WEIGHTS_FILE = "config.json", "tokenizer.json", "model.safetensors"
@@ -67,6 +68,15 @@ def _magvit_for(weights: Weights) -> Magvit:
 
     stem, bits = (len(weights[f"encoder.{layer}.weight"]) for layer in ("conv_in", "conv_out"))
     return Magvit(stem, list(takewhile(bool, map(widths, count()))), bits)
+
+
+def check_config(config: Config, chat: Chat) -> None:
+    """Refuse all that can be refused without the weights."""
+    vocabulary = llama_config(config).vocab_size
+    if "image_grid_pinpoints" in config or "mm_vision_tower" in config:
+        VisionOptions.of(config)
+    else:
+        require_room_for_codes(vocabulary, chat, config.get("codebook_size", CODEBOOK_SIZE))
 
 
 def network_for(weights: Weights, config: Config, chat: Chat) -> Network:

@@ -1,5 +1,6 @@
 """LLaDA, the language model inside both reasoners: a Llama whose attention looks both ways."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -14,14 +15,21 @@ from ...model.config import Config
 # By layer, a prompt's keys and values, each [batch, heads, tokens, head width].
 Prefix = dict[int, tuple[Tensor, Tensor]]
 
-# Options of LLaDA's that no weight would betray, at the values that make it a Llama.
+# LLaDA's options, at the values that make it a Llama. Its code reads null as false.
+_OFF = (False, None)
 _AS_LLAMA = {
-    "activation_type": "silu",
-    "alibi": False,
-    "input_emb_norm": False,
-    "layer_norm_type": "rms",
-    "rope": True,
-    "scale_logits": False,
+    "activation_type": ("silu",),
+    "alibi": _OFF,
+    "attention_layer_norm": _OFF,
+    "block_group_size": (1,),
+    "block_type": ("llama",),
+    "include_bias": _OFF,
+    "include_qkv_bias": _OFF,
+    "input_emb_norm": _OFF,
+    "layer_norm_type": ("rms",),
+    "rope": (True,),
+    "scale_logits": _OFF,
+    "weight_tying": _OFF,
 }
 
 
@@ -29,10 +37,12 @@ class _Sizes(BaseModel, strict=True, allow_inf_nan=False):
     vocab_size: PositiveInt
     embedding_size: PositiveInt | None = None
     d_model: PositiveInt
-    mlp_hidden_size: PositiveInt
+    mlp_hidden_size: PositiveInt | None = None
+    mlp_ratio: PositiveInt = 4
     n_layers: PositiveInt
     n_heads: PositiveInt
     n_kv_heads: PositiveInt | None = None
+    multi_query_attention: bool | None = None
     max_sequence_length: PositiveInt
     rms_norm_eps: PositiveFloat
     rope_theta: PositiveFloat
@@ -62,22 +72,25 @@ _ATTENTION = "ivcot_both_ways"
 AttentionInterface.register(_ATTENTION, _attend_both_ways)
 
 
-def require_options(config: Config, supported: Config) -> None:
-    for name, value in supported.items():
-        if config.get(name, value) != value:
-            raise IVCoTError(f"The model's config sets {name} to {config[name]!r}, and only {value!r} is supported.")
+def require_options(config: Config, supported: Mapping[str, tuple[object, ...]]) -> None:
+    """An option that is absent has its usual value, which is the first."""
+    for name, values in supported.items():
+        if config.get(name, values[0]) not in values:
+            raise IVCoTError(
+                f"The model's config sets {name} to {config[name]!r}, and only {values[0]!r} is supported."
+            )
 
 
-def _llama_config(config: Config) -> LlamaConfig:
+def llama_config(config: Config) -> LlamaConfig:
     require_options(config, _AS_LLAMA)
     sizes = _Sizes.model_validate(config)
     return LlamaConfig(
         vocab_size=sizes.embedding_size or sizes.vocab_size,
         hidden_size=sizes.d_model,
-        intermediate_size=sizes.mlp_hidden_size,
+        intermediate_size=sizes.mlp_hidden_size or sizes.mlp_ratio * sizes.d_model,
         num_hidden_layers=sizes.n_layers,
         num_attention_heads=sizes.n_heads,
-        num_key_value_heads=sizes.n_kv_heads,
+        num_key_value_heads=sizes.n_kv_heads or (1 if sizes.multi_query_attention else sizes.n_heads),
         max_position_embeddings=sizes.max_sequence_length,
         rms_norm_eps=sizes.rms_norm_eps,
         rope_theta=sizes.rope_theta,
@@ -88,7 +101,7 @@ def _llama_config(config: Config) -> LlamaConfig:
 class Backbone(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.llama = LlamaModel(llama := _llama_config(config))
+        self.llama = LlamaModel(llama := llama_config(config))
         self.head = nn.Linear(llama.hidden_size, llama.vocab_size, bias=False)
         self.context: int = llama.max_position_embeddings
 

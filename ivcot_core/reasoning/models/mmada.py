@@ -11,7 +11,7 @@ from ...runtime.precision import cast
 from .chat import Chat
 from .magvit import Magvit, quantise
 from .network import ChatDefaults, Network
-from .views import centre_square
+from .views import Box, Size, centre_square, letterboxed, middle_box
 
 _THINK = (
     "You should first think about the reasoning process in the mind and then provide the user with the answer. The "
@@ -19,23 +19,31 @@ _THINK = (
     "here\n{question}"
 )
 _DEFAULTS = ChatDefaults(system="", think=_THINK, choose=_THINK, schedule="uniform", prefix_cache=False)
-SIDE = 512
+SIDE, CODEBOOK_SIZE = 512, 8192
 # MMaDA's code gives these roles to tokens that its tokenizer only reserves. They are counted from the start of text.
 _PICTURE_START, _PICTURE_END, _UNDERSTAND = 4, 5, 9
+
+
+def require_room_for_codes(vocabulary: int, chat: Chat, codes: int) -> None:
+    if (spare := vocabulary - chat.size) < codes:
+        raise IVCoTError(
+            f"The model has no vision tower, and room for {spare:,} picture tokens where the image tokenizer makes "
+            f"{codes:,}. It is neither LaViDa nor MMaDA."
+        )
 
 
 class Mmada(Network):
     def __init__(self, config: Config, chat: Chat, magvit: Magvit) -> None:
         super().__init__(config, chat, _DEFAULTS)
         self.magvit = magvit
-        if (spare := self.backbone.head.out_features - chat.size) < magvit.codebook_size:
-            raise IVCoTError(
-                f"The model has no vision tower, and room for {spare:,} picture tokens where the image tokenizer makes "
-                f"{magvit.codebook_size:,}. It is neither LaViDa nor MMaDA."
-            )
+        require_room_for_codes(self.backbone.head.out_features, chat, magvit.codebook_size)
 
-    def look(self, picture: Image.Image) -> Tensor:
-        latents = self.magvit(to_pixels([centre_square(picture, SIDE)]).to(self.backbone.device))
+    def crop_box(self, size: Size) -> Box | None:
+        return None if size[0] == size[1] else middle_box(size, min(size), min(size))
+
+    def look(self, picture: Image.Image, whole: bool = False) -> Tensor:
+        view = letterboxed(picture, (SIDE, SIDE)) if whole else centre_square(picture, SIDE)
+        latents = self.magvit(to_pixels([view]).to(self.backbone.device))
         codes, start = quantise(latents[0]) + self.chat.size, self.chat.start
         return self.backbone.embed([start + _PICTURE_START, *codes.tolist(), start + _PICTURE_END])
 

@@ -14,6 +14,7 @@ from ...runtime.precision import cast
 from ..settings import Schedule
 from .chat import Chat
 from .llada import Backbone
+from .views import Box, Size
 
 # A config.json may change a family's `ChatDefaults` under this key.
 DEFAULTS_KEY = "ivcot"
@@ -41,10 +42,16 @@ class Network(nn.Module, ABC):
         super().__init__()
         self.backbone, self.chat = Backbone(config), chat
         self.defaults = TypeAdapter(ChatDefaults).validate_python(vars(defaults) | config.get(DEFAULTS_KEY, {}))
+        # What a model answers when it cannot tell; empty if it was taught no such answer.
+        self.decline = TypeAdapter(str).validate_python(config.get("decline", ""))
 
     @abstractmethod
-    def look(self, picture: Image.Image) -> Tensor:
-        """An RGB picture as [tokens, width]."""
+    def look(self, picture: Image.Image, whole: bool = False) -> Tensor:
+        """An RGB picture as [tokens, width]. With `whole`, a model that would crop it sees all of it instead."""
+
+    def crop_box(self, size: Size) -> Box | None:
+        """The part of a picture that `look` sees without `whole`; None if that is all of it."""
+        return None
 
     @abstractmethod
     def frame(self, question: str, system: str) -> tuple[list[int], list[int]]:

@@ -8,13 +8,18 @@ from torch import Tensor
 from transformers.image_processing_utils import select_best_resolution
 
 Size = tuple[int, int]  # width, height
+Box = tuple[int, int, int, int]  # left, top, right, bottom
 _BICUBIC = Image.Resampling.BICUBIC
 _LONGEST = 16  # times the short side; more of a strip would be enlarged only to be cut off
 
 
+def middle_box(picture: Size, width: int, height: int) -> Box:
+    left, top = round((picture[0] - width) / 2), round((picture[1] - height) / 2)
+    return left, top, left + width, top + height
+
+
 def _middle(picture: Image.Image, width: int, height: int) -> Image.Image:
-    left, top = round((picture.width - width) / 2), round((picture.height - height) / 2)
-    return picture.crop((left, top, left + width, top + height))
+    return picture.crop(middle_box(picture.size, width, height))
 
 
 def centre_square(picture: Image.Image, side: int) -> Image.Image:
@@ -30,12 +35,18 @@ def best_canvas(picture: Size, canvases: Sequence[Size]) -> Size:
     return width, height
 
 
-def whole_and_tiles(picture: Image.Image, canvas: Size, side: int) -> list[Image.Image]:
-    """LaViDa's views: the picture squashed to `side`, then row by row the tiles of a black canvas that it fits."""
+def letterboxed(picture: Image.Image, canvas: Size) -> Image.Image:
+    """All of the picture, as large as fits, in the middle of a black canvas."""
     scale = min(canvas[0] / picture.width, canvas[1] / picture.height)
     width, height = (min(math.ceil(length * scale), room) for length, room in zip(picture.size, canvas, strict=True))
     padded = Image.new("RGB", canvas)
     padded.paste(picture.resize((width, height), _BICUBIC), ((canvas[0] - width) // 2, (canvas[1] - height) // 2))
+    return padded
+
+
+def whole_and_tiles(picture: Image.Image, canvas: Size, side: int) -> list[Image.Image]:
+    """LaViDa's views: the picture squashed to `side`, then row by row the tiles of a canvas that it fits."""
+    padded = letterboxed(picture, canvas)
     corners = [(x, y) for y in range(0, canvas[1], side) for x in range(0, canvas[0], side)]
     return [picture.resize((side, side), _BICUBIC), *(padded.crop((x, y, x + side, y + side)) for x, y in corners)]
 
