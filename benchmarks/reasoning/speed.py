@@ -24,6 +24,7 @@ from ivcot_core.reasoning.models.lavida import Lavida
 from ivcot_core.reasoning.models.llada import Prefix
 from ivcot_core.reasoning.models.network import Network
 from ivcot_core.reasoning.settings import Settings
+from ivcot_core.runtime.precision import Precision
 from train.evaluation.statistics import table
 
 from ..measuring import machine
@@ -40,7 +41,7 @@ def _one_layer() -> Network:
     network = Lavida(config | {"n_layers": 1}, chat, patch=8, width=16, hidden=16, layers=1)
     backbone, network.columns = network.backbone, None
     backbone.head.weight = backbone.llama.embed_tokens.weight = nn.Parameter(torch.randn(_VOCABULARY, _WIDTH).div_(50))
-    network.store_as(torch.float32, fp8=False)
+    network.store_as(Precision(torch.float32))
     return network.eval()
 
 

@@ -17,8 +17,8 @@ from ..limits import MAX_QUESTION_CHARACTERS
 from ..loading.catalog import REASONERS
 from ..loading.download import Progress
 from ..loading.sources import Location, Store
-from ..runtime.devices import Device, device_and_dtype
-from ..runtime.precision import require_fp8
+from ..runtime.devices import Device, usable_device
+from ..runtime.precision import Precision
 from .branches import Branches, embed_prompt
 from .decoding import decode, require_numbers
 from .equations import probabilities
@@ -79,12 +79,11 @@ class Reasoner:
 
         With `offload`, the layers' matrices stay in host memory, and each is sent to the device for its turn.
         """
-        device, dtype = device_and_dtype(device, dtype)
-        if fp8:
-            require_fp8(device)
+        device = usable_device(device)
+        precision = Precision.on(device, dtype, fp8)
         store = replace(Store.at(models_dir), announce=lambda notice: print(notice, file=sys.stderr))
         network = load_reasoner(model, image_tokenizer, store)
-        network.store_as(dtype, fp8, device, offload)
+        network.store_as(precision, device, offload)
         return cls(network)
 
     @torch.no_grad()

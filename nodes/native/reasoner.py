@@ -12,7 +12,7 @@ from ...ivcot_core.reasoning.loading import load_reasoner
 from ...ivcot_core.reasoning.reasoner import VERDICT_LENGTH, Reasoner
 from ...ivcot_core.reasoning.reply import Reply
 from ...ivcot_core.reasoning.settings import Settings
-from .host import main_precision, make_ready, report_progress
+from .host import make_ready, model_precision, report_progress
 from .offloading import make_offloadable
 
 _FRAME_TOKENS = 1200  # a picture, and the words that go around a question
@@ -26,8 +26,9 @@ class NativeReasoner:
     ) -> None:
         network = load_reasoner(model, None, Store(folders, report_progress, announce))
         device = management.get_torch_device()
-        self._dtype = main_precision(device, fp8)
-        network.store_as(self._dtype, fp8)
+        precision = model_precision(device, fp8)
+        self._dtype = precision.dtype
+        network.store_as(precision)
         make_offloadable(network)
         self.reasoner = Reasoner(network)
         self.patcher = ModelPatcher(network, device, management.unet_offload_device())

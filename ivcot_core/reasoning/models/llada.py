@@ -11,6 +11,7 @@ from transformers import AttentionInterface, LlamaConfig, LlamaModel
 
 from ...errors import IVCoTError
 from ...model.config import Config
+from ...runtime.fast_layers import softmax_attention
 
 # By layer, a prompt's keys and values, each [batch, heads, tokens, head width].
 Prefix = dict[int, tuple[Tensor, Tensor]]
@@ -64,6 +65,8 @@ def _attend_both_ways(
     elif prefix is not None:
         prefix[layer.layer_idx] = key, value
     grouped = key.shape[1] != query.shape[1]
+    if attention_mask is None and not grouped:
+        return softmax_attention(query, key, value).transpose(1, 2), None
     return scaled_dot_product_attention(query, key, value, attention_mask, enable_gqa=grouped).transpose(1, 2), None
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from ...errors import IVCoTError
 from ...images import to_pixels
 from ...model.config import Config
-from ...runtime.precision import cast
+from ...runtime.precision import Precision, convert
 from .chat import Chat
 from .magvit import Magvit, quantise
 from .network import ChatDefaults, Network
@@ -52,9 +52,7 @@ class Mmada(Network):
         turns = [*(chat.turn("system", f"\n{system}") if system else []), *chat.turn("user", f"\n{question}")]
         return [chat.start + _UNDERSTAND], [chat.start, *turns, *chat.header("assistant"), *chat.spell("\n")]
 
-    def store_as(
-        self, dtype: torch.dtype, fp8: bool, device: torch.device | None = None, offload: bool = False
-    ) -> None:
+    def store_as(self, precision: Precision, device: torch.device | None = None, offload: bool = False) -> None:
         """The image tokenizer stays in float32: only the signs of its outputs count, and rounding flips them."""
-        cast(self.backbone, dtype, fp8, device, offload)
-        cast(self.magvit, torch.float32, device=device)
+        convert(self.backbone, precision, device, offload)
+        convert(self.magvit, Precision(torch.float32), device)

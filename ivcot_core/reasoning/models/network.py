@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ...model.config import Config
 from ...model.vocabulary import Vocabulary
-from ...runtime.precision import cast
+from ...runtime.precision import Precision, convert
 from ..settings import Schedule
 from .chat import Chat
 from .llada import Backbone
@@ -57,10 +57,8 @@ class Network(nn.Module, ABC):
     def frame(self, question: str, system: str) -> tuple[list[int], list[int]]:
         """The tokens before the picture, and those after it."""
 
-    def store_as(
-        self, dtype: torch.dtype, fp8: bool, device: torch.device | None = None, offload: bool = False
-    ) -> None:
-        cast(self, dtype, fp8, device, offload)
+    def store_as(self, precision: Precision, device: torch.device | None = None, offload: bool = False) -> None:
+        convert(self, precision, device, offload)
 
     def logits(self, states: Tensor) -> Tensor:
         return self.backbone.head(states)[..., : self.columns].float()

@@ -18,6 +18,7 @@ from ivcot_core.reasoning.models.magvit import quantise
 from ivcot_core.reasoning.models.mmada import SIDE, Mmada
 from ivcot_core.reasoning.models.views import best_canvas, centre_square, whole_and_tiles
 from ivcot_core.reasoning.schedules import commit_counts
+from ivcot_core.runtime.precision import Precision
 
 
 class Case:
@@ -131,3 +132,15 @@ def test_mmada_in_bfloat16_with_fp8_keeps_its_image_codes(cases):
     assert torch.equal(seen.embeds.float(), case.seen.embeds)
     assert small.network.backbone.llama.rotary_emb.inv_freq.dtype == torch.float32
     assert small.ask(seen, "Why?", length=2, steps=1).commit_steps == [0, 0]
+
+
+@pytest.mark.parametrize("family", ["mmada", "lavida"])
+def test_a_card_without_bfloat16_holds_16_bit_matrices_and_computes_in_float32(cases, family):
+    case = cases[family]
+    halved = Reasoner.load(case.folder / "model", device="cpu")
+    halved.network.store_as(Precision(torch.float32, matrices=torch.float16))
+    layers = [layer for layer in halved.network.backbone.modules() if isinstance(layer, torch.nn.Linear)]
+    assert {layer.weight.element_size() for layer in layers} == {2}
+    assert halved.look(case.folder / case.settings["image"]).embeds.dtype == torch.float32
+    replies = [each.ask(case.seen, "Why?", length=2, steps=1) for each in (halved, case.reasoner)]
+    assert replies[0].tokens == replies[1].tokens
