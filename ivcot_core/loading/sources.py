@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from huggingface_hub import list_repo_files, parse_safetensors_file_metadata, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+from huggingface_hub.errors import EntryNotFoundError
 
 from ..errors import IVCoTError
 from ..files import readable_size
@@ -27,6 +27,11 @@ _PACK = Path(__file__).absolute().parents[2]
 
 def is_hub_id(text: str) -> bool:
     return re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text, flags=re.ASCII) is not None
+
+
+def http_status(error: Exception) -> int | None:
+    """Before version 1, the hub client lets some refusals through as errors of `requests`."""
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def advice_for(status: int, if_denied: str) -> str:
@@ -220,14 +225,13 @@ class Repository(Source):
             yield target
         except EntryNotFoundError as error:
             raise MissingFileError(f"The hub repository {self.hub_id} has no {name}.") from error
-        except HfHubHTTPError as error:
-            status = error.response.status_code
-            advice = advice_for(status, "Check the name, and run `hf auth login` if the repository is private")
-            raise IVCoTError(
-                f"The hub refused {name} of {self.hub_id} (HTTP {status}). {advice}; or put the file at {target} "
-                "yourself."
-            ) from error
-        except Exception as error:  # the hub client's network errors share no narrower base across its versions
+        except Exception as error:  # the hub client's errors share no narrower base across its versions
+            if status := http_status(error):
+                advice = advice_for(status, "Check the name, and run `hf auth login` if the repository is private")
+                raise IVCoTError(
+                    f"The hub refused {name} of {self.hub_id} (HTTP {status}). {advice}; or put the file at {target} "
+                    "yourself."
+                ) from error
             raise UnreachableError(
                 f"Could not download {name} of {self.hub_id}: {error}. Check the connection and free disk space and "
                 f"try again, which continues the download; or put the file at {target} yourself."

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RepositoryNotFoundError
+from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 
 from ivcot_core.errors import IVCoTError
 from ivcot_core.loading.locate import CHECKPOINT_FILE, FILE_SUFFIXES
-from ivcot_core.loading.sources import advice_for, is_hub_id
+from ivcot_core.loading.sources import advice_for, http_status, is_hub_id
 
 _CARD_FILE = "README.md"
 
@@ -57,12 +57,9 @@ class Destination:
             yield HfApi(token=token)
         except HFValidationError as error:
             raise IVCoTError(f"The hub does not allow the name {self.hub_id}. {error}") from error
-        except HfHubHTTPError as error:
-            status = error.response.status_code
+        except Exception as error:  # the hub client's errors share no narrower base across its versions
+            if not (status := http_status(error)):
+                raise IVCoTError(f"Could not publish {self.hub_id} ({error}). Check the connection.") from error
             advice = advice_for(status, "Check the name, and run `hf auth login` with a token that may write to it")
-            reason = f": {error.server_message}" if error.server_message else ""
+            reason = f": {said}" if (said := getattr(error, "server_message", None)) else ""
             raise IVCoTError(f"The hub refused to publish {self.hub_id} (HTTP {status}{reason}). {advice}.") from error
-        except Exception as error:  # the hub client's network errors share no narrower base across its versions
-            raise IVCoTError(
-                f"Could not publish {self.hub_id}: {error} Check the connection, and try again."
-            ) from error
