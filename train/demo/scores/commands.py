@@ -26,7 +26,7 @@ def _shapes(arguments: argparse.Namespace) -> None:
 
     if arguments.failures:
         refuse_existing(arguments.failures, "delete it")
-    model = _model(arguments, fp8=arguments.fp8)
+    model = _model(arguments, fp8=arguments.fp8, int8=arguments.int8)
     outcomes = list(run_benchmark(model, arguments.pictures, arguments.seed, preset=arguments.preset))
     print(shapes_table(outcomes))
     failed = [(f"{o.task}: {plain_caption(o.request)}", [o.picture]) for o in outcomes if not o.passed]
@@ -61,9 +61,9 @@ def miniature() -> "Miniature":
     return MINIATURE
 
 
-def _model(arguments: argparse.Namespace, fp8: bool = False) -> "ivcot_core.IVCoT":
+def _model(arguments: argparse.Namespace, fp8: bool = False, int8: bool = False) -> "ivcot_core.IVCoT":
     check_range("--pictures", arguments.pictures, 1, _MOST_PICTURES)
-    return ivcot_core.IVCoT.load(arguments.model, models_dir=arguments.models_dir, fp8=fp8)
+    return ivcot_core.IVCoT.load(arguments.model, models_dir=arguments.models_dir, fp8=fp8, int8=int8)
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -85,6 +85,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     plans.add_argument("--only", choices=("swaps", "drawings", "sketches", "random"), help="one measure")
     shapes.add_argument("--preset", choices=PRESETS, default="standard", help="default: %(default)s")
     shapes.add_argument("--fp8", action="store_true", help="keep the weights in 8 bits")
+    shapes.add_argument("--int8", action="store_true", help="also multiply in 8 bits")
     shapes.add_argument("--failures", type=Path, metavar="PNG", help="write a contact sheet of failed pictures")
     steering.add_argument("--out", type=Path, required=True, metavar="FILE", help="the checkpoint to write")
     steering.add_argument("--detector", help="judges the pictures (default: DETR, or the pixel rule for the miniature)")
