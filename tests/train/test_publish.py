@@ -10,6 +10,7 @@ from huggingface_hub import ModelCard, constants
 from hypothesis import given
 from hypothesis import strategies as st
 from local_hub import TOKEN
+from training_kit import prepare, stage, write_scenes
 
 from ivcot_core import IVCoT, IVCoTError
 from ivcot_core.loading.catalog import BUNDLED_MODELS, DEMO_1_FILE
@@ -70,12 +71,14 @@ def test_an_add_on_is_published_in_private_with_its_card_and_loads_by_its_id(hub
         IVCoT.load(NAME, models_dir=tmp_path / "stranger")
 
 
-def test_a_runs_folder_is_published_in_public_when_asked(hub, publish, tmp_path):
-    (run := tmp_path / "run").mkdir()
-    shutil.copy(DEMO_1_FILE, run / "model.safetensors")
+def test_a_run_is_published_in_public_when_asked(hub, publish, tmp_path):
+    prepare(write_scenes(tmp_path / "scenes", 4), model="demo", out=tmp_path / "data", sketches="edges")
+    stage(2, "demo", tmp_path / "data", run := tmp_path / "run", steps=1, learning_rate=0.001)
     publish(run, "--public")
     assert hub.private == {NAME: False}
-    assert_loads_elsewhere(IVCoT.load("demo-1", device="cpu"), tmp_path)
+    assert "| 0.001 |\n| final_learning_rate" in card_of(hub)
+    assert not [name for name, content in hub.files.items() if tmp_path.name.encode() in content]
+    assert_loads_elsewhere(IVCoT.load(run, device="cpu"), tmp_path)
 
 
 @pytest.mark.parametrize("base", ["mine.safetensors", NAME])

@@ -19,7 +19,7 @@ _KINDS = {
     "stage1": "Stage 1: it draws sketches, and its base model's pictures",
     "stage2": "Stage 2",
 }
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|\b_|_\b")
+_MARKUP = re.compile(r"[\\`*\[\]<>&~$]|\b_|_\b")
 
 
 def model_card(publication: Publication, hub_id: str) -> str:
