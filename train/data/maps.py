@@ -16,7 +16,8 @@ from .samples import Blob
 
 _LOOKED_AT_SIDE = 1024
 # A stroke is thinner than this share of a drawing's short side, and strokes cover less than this share of it.
-_WIDEST_STROKE, _MOST_INK = 1 / 32, 0.4
+# PiDiNet's are the widest: on a 256 px photograph, most are over a thirty-second.
+_WIDEST_STROKE, _MOST_INK = 1 / 16, 0.4
 
 
 def _is_line_drawing(ink: np.ndarray) -> bool:
@@ -31,7 +32,8 @@ def are_line_drawings(maps: Iterable[Blob]) -> bool:
         with suppress(Exception):  # it is reported when it is encoded
             picture = white_on_black(decode_picture(blob.read()))
             picture.thumbnail((_LOOKED_AT_SIDE, _LOOKED_AT_SIDE))
-            contrast = np.abs(np.asarray(picture) - np.median(picture))
+            grey = np.asarray(picture)
+            contrast = np.abs(grey - np.median(grey))
             if contrast.any():
                 verdicts.append(_is_line_drawing(contrast > contrast.max() / 3))
     return 2 * sum(verdicts) >= len(verdicts)
@@ -60,4 +62,4 @@ def decode_map(content: bytes, peak: float | None) -> list[Image.Image]:
 
 def fit_map(channels: list[Image.Image], target: Size) -> np.ndarray:
     """[channels, height, width], cropped as the picture is. Lanczos would overshoot at every step in the map."""
-    return np.stack([ImageOps.fit(channel, target, Image.Resampling.BILINEAR) for channel in channels])
+    return np.stack([np.asarray(ImageOps.fit(channel, target, Image.Resampling.BILINEAR)) for channel in channels])

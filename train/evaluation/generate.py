@@ -4,16 +4,25 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import torch
 from accelerate import Accelerator
 from PIL import Image
 from tqdm import tqdm
 
 from ivcot_core.files import flush_to_disk
 from ivcot_core.pipeline import IVCoT
+from ivcot_core.runtime.devices import default_dtype
 
 from .geneval.prompts import GENEVAL, write_metadata
-from .picture_sets import Manifest, PromptLists, claim, picture_seed, refuse_other_files
+from .picture_sets import RECORD_FILE, Manifest, PromptLists, claim, picture_seed, read_manifest, refuse_other_files
 from .sampling import Sampling
+
+
+def dtype_for(benchmark: str, out: Path, device: torch.device) -> torch.dtype | None:
+    """A folder that was begun in float32 goes on so, where the device's default has since become another."""
+    if default_dtype(device) == torch.float32 or not (out / RECORD_FILE).exists():
+        return None
+    return torch.float32 if read_manifest(out, benchmark).settings.get("dtype") == str(torch.float32) else None
 
 
 def _save(picture: Image.Image, path: Path, staged: Path) -> None:
@@ -56,7 +65,7 @@ def draw(
     if accelerator.is_main_process:
         about = model.description
         weights = model.network.fingerprint(f" {about.vae.fingerprint} {about.cascaded} {about.flow_shift}")
-        settings = {"benchmark": benchmark, "model": weights, "dtype": str(model.dtype)}
+        settings: dict[str, Any] = {"benchmark": benchmark, "model": weights, "dtype": str(model.dtype)}
         settings |= {"pictures": len(next(chain(*lists.values())).pictures), "seed": sampling.seed, **options}
         entries = {name: [prompt.entry for prompt in prompts] for name, prompts in lists.items()}
         claim(out, Manifest(label, settings, entries))

@@ -16,7 +16,7 @@ from ivcot_core.images import read_picture
 from ..data.tables import read_prompt_list
 from ..records import read_record, write_record
 from .picture_sets import Prompt, PromptLists, labelled_manifests
-from .statistics import table, with_interval
+from .statistics import Rate, table, with_interval
 
 JUDGED = "judged"
 SCORES_FILE, SHEET_FILE = "unofficial_scores.json", "lowest-and-highest.png"
@@ -91,7 +91,8 @@ def judged_table(folders: Sequence[Path]) -> str:
         judge, scores = read_scores(folder)
         for title, prompts in scores.items():
             means = [fmean(of_prompt) for of_prompt in prompts]
-            passes = [fmean(score > 0.5 for score in of_prompt) for of_prompt in prompts]
-            cells = (with_interval(values, ".3f", 0, 1) for values in (means, passes))
+            passed = fmean(score > 0.5 for of_prompt in prompts for score in of_prompt)
+            low, high = Rate(round(passed * len(prompts)), len(prompts)).interval
+            cells = with_interval(means, ".3f", 0, 1), f"{passed:.3f} ({low:.2f} to {high:.2f})"
             rows.append((label, judge, f"{title} ({len(prompts):,})", *cells))
     return table(("UNOFFICIAL, not comparable with published scores", "Judge", "Prompts", "Score", "Passed"), rows)

@@ -14,6 +14,7 @@ import torch
 from tqdm import tqdm
 
 from ivcot_core import IVCoT
+from ivcot_core.model.network import Network
 
 from ..data.tables import read_prompt_list
 from .made_up import made_up_prompts
@@ -37,6 +38,12 @@ def _hardware(device: torch.device) -> str:
     return f"{platform.machine()} {device.type}, {torch.get_num_threads()} threads"
 
 
+def _parameters(network: Network) -> int:
+    """Of an empty copy, since quantised matrices hold their scales too."""
+    with torch.device("meta"):
+        return sum(weight.numel() for weight in Network(network.description, network.tokenizer).parameters())
+
+
 def time_pictures(model: IVCoT, prompts: Sequence[str], sampling: Sampling) -> Timing:
     """One picture at a time. Its pixels reach the host before the clock stops, so a GPU's work is all counted."""
     options, seconds = sampling.options(model.description), []
@@ -45,7 +52,7 @@ def time_pictures(model: IVCoT, prompts: Sequence[str], sampling: Sampling) -> T
         model.generate(prompt, seed=sampling.seed, **options)
         seconds.append(time.perf_counter() - start)
     conditions = f"{options['width']} px, {str(model.dtype).removeprefix('torch.')}, {_hardware(model.device)}"
-    return Timing(sum(weight.numel() for weight in model.network.parameters()), seconds[0], seconds[1:], conditions)
+    return Timing(_parameters(model.network), seconds[0], seconds[1:], conditions)
 
 
 def latency_table(
@@ -74,8 +81,9 @@ def latency_table(
         for name, timing in zip(models, timings, strict=True)
     ]
     header = ("Model", "Parameters", "Seconds a picture", "Relative", "Untimed first picture", "Conditions")
+    savings = "".join(f", {name}" for name in ("fp8", "int8", "offload") if loading[name])
     method = (
         f"The mean of {len(prompts)} prompts at batch size 1, with its 95% interval: {sampling.steps} steps of "
-        f"{sampling.solver}, guidance {sampling.cfg}, acceleration {loading['acceleration']}{', fp8' * loading['fp8']}."
+        f"{sampling.solver}, guidance {sampling.cfg}, acceleration {loading['acceleration']}{savings}."
     )
     return f"{table(header, rows)}\n\n{method}\n{_PAPER}"

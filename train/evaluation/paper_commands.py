@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import ivcot_core
 from ivcot_core import limits
-from ivcot_core.cli.flags import add_models_dir
+from ivcot_core.cli.flags import add_models_dir, add_runtime_flags
 from ivcot_core.errors import IVCoTError
 from ivcot_core.loading.catalog import DEFAULT_JUDGE
 
@@ -22,9 +22,11 @@ _MODEL_HELP = "a known name, a checkpoint file, a run's folder or a hub id"
 
 
 def _draw(benchmark: str, lists: PromptLists, arguments: argparse.Namespace, accelerator: "Accelerator") -> None:
-    from .generate import draw
+    from .generate import draw, dtype_for
 
-    model = ivcot_core.IVCoT.load(arguments.model, device=accelerator.device, models_dir=arguments.models_dir)
+    device = accelerator.device
+    dtype = dtype_for(benchmark, arguments.out, device)
+    model = ivcot_core.IVCoT.load(arguments.model, device=device, dtype=dtype, models_dir=arguments.models_dir)
     draw(benchmark, lists, model, arguments.model, Sampling.of(arguments), arguments.out, accelerator)
 
 
@@ -65,10 +67,13 @@ def _pictures(arguments: argparse.Namespace) -> int:
 
 
 def _latency(arguments: argparse.Namespace) -> None:
+    import torch
+
     from .latency import latency_table
 
     limits.check_range("--count", arguments.count, 1, 10_000)
-    loading = {name: getattr(arguments, name) for name in ("device", "fp8", "acceleration", "models_dir")}
+    loading = {name: getattr(arguments, name) for name in ("device", "fp8", "int8", "offload", "acceleration")}
+    loading |= {"dtype": arguments.dtype and getattr(torch, arguments.dtype), "models_dir": arguments.models_dir}
     print(latency_table(arguments.models, loading, arguments.prompts, arguments.count, Sampling.of(arguments)))
 
 
@@ -151,7 +156,6 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         add_models_dir(command)
         add_sampling_flags(command)
     latency.add_argument("--count", type=int, default=100, help="of the prompts to time (default: %(default)s)")
-    latency.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
-    latency.add_argument("--fp8", action="store_true", help="keep most weights in 8 bits")
+    add_runtime_flags(latency)
     latency.add_argument("--acceleration", choices=limits.ACCELERATIONS, default="none", help="default: %(default)s")
     compare.add_argument("--out", type=Path, required=True, metavar="PNG", help="the figure")

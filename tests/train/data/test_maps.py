@@ -6,12 +6,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
+from skimage import data as photographs
 from training_kit import encoded, prepare, stage, write_scenes
 
 from ivcot_core import IVCoT, IVCoTError
+from ivcot_core.loading.sources import Store
 from train.data.cache import PreparedData
 from train.data.maps import are_line_drawings, decode_map, fit_map
 from train.data.samples import Blob
+from train.data.sketches import PiDiNet
 
 RAMP = np.tile(np.linspace(0, 1, 64, dtype=np.float32), (64, 1))
 FAR, NEAR = RAMP**0.3, RAMP**3  # mostly light, and mostly dark
@@ -50,6 +53,12 @@ def blob(picture):
 def test_outlines_are_lines_and_filled_shapes_are_not(size, paper):
     assert are_line_drawings([blob(disc(size, paper, outline=128, width=1 + size // 100))])
     assert not are_line_drawings([blob(disc(size, paper, fill=128))])
+
+
+def test_pidinets_thick_soft_edges_are_lines(reference):
+    picture = torch.from_numpy(np.array(Image.fromarray(photographs.chelsea()).resize((256, 256))))
+    edges = PiDiNet(reference / "pidinet", 512, Store.at(None))(picture.permute(2, 0, 1)[None] / 255)
+    assert are_line_drawings([blob(sixteen_bit(edges[0, 0].numpy()))])
 
 
 def test_blank_and_broken_maps_have_no_say():

@@ -134,6 +134,17 @@ def test_a_second_run_encodes_only_what_changed(base_file, tmp_path, capsys):
     assert "(2 newly encoded" in capsys.readouterr().out
 
 
+def test_a_folder_goes_on_in_another_precision(base_file, data, tmp_path, monkeypatch, capsys):
+    prepare(scenes := write_scenes(tmp_path / "scenes", 1), model=base_file, out=tmp_path / "out")
+    monkeypatch.setenv("IVCOT_DTYPE", "bfloat16")
+    for path in (data.parent / "scenes").glob("1.*"):
+        (scenes / path.name).write_bytes(path.read_bytes())
+    ours, exact = prepare(scenes, model=base_file, out=tmp_path / "out"), PreparedData(data)
+    assert "Kept 2 samples (1 newly encoded" in capsys.readouterr().out
+    expected = exact.latents(exact.entries[1])
+    assert (ours.latents(ours.entries[1]) - expected).norm() < 0.05 * expected.norm()
+
+
 def test_an_interrupted_run_keeps_its_work(base_file, tmp_path, capsys, monkeypatch):
     scenes, calls = write_scenes(tmp_path / "scenes", 40), itertools.count()
 

@@ -19,7 +19,7 @@ def run(*words, **options):
     evaluate.main([*map(str, words), *flags(options)])
 
 
-def test_latency_is_the_mean_over_single_prompts_without_the_first_picture(tmp_path, monkeypatch, capsys):
+def test_latency_is_the_mean_over_single_prompts_without_the_first_picture(demo, tmp_path, monkeypatch, capsys):
     (prompts := tmp_path / "prompts.txt").write_text("a circle\n\na square\ntwo circles\n")
     clock, durations, asked = [0], iter([50, 1, 3, 70, 4, 8]), []
 
@@ -29,9 +29,10 @@ def test_latency_is_the_mean_over_single_prompts_without_the_first_picture(tmp_p
 
     monkeypatch.setattr(IVCoT, "generate", generate)
     monkeypatch.setattr(latency.time, "perf_counter", lambda: clock[0])
-    run("latency", "demo-base", "demo", prompts=prompts, count=2)
+    run("latency", "demo-base", "demo", prompts=prompts, count=2, int8=True)
     first, second = (line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:4])
     assert (first[2][:5], first[3:5], second[2][:5], second[3]) == ("2.000", ["1.00x", "50.000"], "6.000", "3.00x")
+    assert second[1] == f"{sum(weight.numel() for weight in demo.network.parameters()) / 1e6:.1f} M"
     assert asked[:3] == asked[3:] and len(set(asked[1:3])) == 2 and asked[0][1:] == (20, 1)
 
 
@@ -62,7 +63,7 @@ def test_a_real_judge_scores_any_list_and_is_marked_unofficial(base_file, tmp_pa
     run("judge", judge="HuggingFaceTB/SmolVLM-256M-Instruct", **options)
     header, _, cat, bus = capsys.readouterr().out.splitlines()[-4:]
     assert "UNOFFICIAL" in header
-    assert cat.endswith("1.000 (1.000 to 1.000) |") and bus.endswith("0.000 (0.000 to 0.000) |")
+    assert cat.endswith("1.000 (0.21 to 1.00) |") and bus.endswith("0.000 (0.00 to 0.79) |")
     assert json.loads((tmp_path / "out/unofficial_scores.json").read_text())["official"] is False
     run("table", judged=tmp_path / "out")
     assert capsys.readouterr().out.splitlines()[-2:] == [cat, bus]

@@ -97,6 +97,15 @@ def test_two_processes_draw_what_one_does(options, tmp_path):
     assert contents(tmp_path / "two") == contents(options["out"])
 
 
+def test_a_folder_begun_in_float32_goes_on_in_it(options, monkeypatch):
+    run("geneval", **options)
+    whole = contents(options["out"])
+    shutil.rmtree(options["out"] / "00001")
+    monkeypatch.setenv("IVCOT_DTYPE", "bfloat16")
+    run("geneval", **options)
+    assert contents(options["out"]) == whole
+
+
 def test_a_folder_is_never_mixed(options, base_file, tmp_path):
     run("geneval", **options)
     before = contents(options["out"])
