@@ -6,13 +6,13 @@ import torch
 from comfy_api.latest import io
 
 from ..ivcot_core.sampling.noise import latent_shape
+from .conditioning import as_conditioning
 from .sockets import (
     CATEGORY,
     Encoded,
     EncoderSocket,
     QmSocket,
     QsSocket,
-    as_conditioning,
     branches,
     negative_input,
     query_inputs,
@@ -30,6 +30,7 @@ class EncodeCascade(io.ComfyNode):
             display_name="Encode Cascade",
             category=CATEGORY,
             description="Reads a prompt in one pass: first the plan (Qs), then the appearance (Qm) built on it.",
+            search_aliases=["prompt", "text encode", "clip text encode", "text encoder", "openuni"],
             inputs=[
                 EncoderSocket.Input("encoder", tooltip="From Load IV-CoT."),
                 io.String.Input(
@@ -62,9 +63,10 @@ class QueriesToConditioning(io.ComfyNode):
             display_name="Queries to Conditioning",
             category=CATEGORY,
             description="Turns Qs and Qm into CONDITIONING for the stock KSampler and its relatives.",
+            search_aliases=["ksampler", "conditioning", "negative prompt", "text encode"],
             inputs=[*query_inputs(), negative_input()],
             outputs=[
-                io.Conditioning.Output("positive", tooltip="Qs followed by Qm."),
+                io.Conditioning.Output("positive", tooltip="Qs and Qm, with their steering."),
                 io.Conditioning.Output("negative", tooltip="The negative prompt's queries, or the unconditional ones."),
                 io.Latent.Output(
                     "latent", tooltip="Empty, of the model's own size, one for each plan. Others work too."
@@ -80,4 +82,4 @@ class QueriesToConditioning(io.ComfyNode):
         }
         if len(queries.qs) > 1:
             empty["batch_index"] = [0] * len(queries.qs)  # the frames of a morph share their noise
-        return io.NodeOutput(*(as_conditioning(condition, queries) for condition in conditions), empty)
+        return io.NodeOutput(*(as_conditioning(condition, queries.origin) for condition in conditions), empty)

@@ -41,7 +41,7 @@ def run_inputs() -> list[io.Input]:
             min=0,
             max=limits.MAX_STEPS,
             tooltip=f"0 is the usual number: {limits.DEFAULT_STEPS}, or fewer with the fast preset. "
-            "Fewer is faster; more gives cleaner detail.",
+            "From 8 to 30 is useful: fewer is faster, and more gives cleaner detail.",
         ),
         io.Float.Input(
             "cfg",
@@ -49,7 +49,8 @@ def run_inputs() -> list[io.Input]:
             min=0.0,
             max=limits.MAX_CFG,
             step=0.1,
-            tooltip="Guidance. Higher follows the prompt more strictly, then burns the colours; 1 is off.",
+            tooltip="Guidance. From 2 to 7 is useful: higher follows the prompt more strictly, then burns the colours. "
+            "1 is off.",
         ),
     ]
 
@@ -62,6 +63,7 @@ class SanaSampler(io.ComfyNode):
             display_name="IV-CoT Sana Sampler",
             category=CATEGORY,
             description="Draws Qs and Qm with OpenUni's own solver and schedule (DPM-Solver++).",
+            search_aliases=["ksampler", "sampler", "text to image", "openuni"],
             inputs=[
                 model_input(),
                 *query_inputs(),
@@ -76,7 +78,8 @@ class SanaSampler(io.ComfyNode):
                     min=0.0,
                     max=1.0,
                     step=0.01,
-                    tooltip="How much of the start latent to redraw: 1 is all of it, 0 none.",
+                    tooltip="How much of the start latent to redraw: 1 is all of it, 0 none. "
+                    "Up to about 0.3 keeps the layout, and from about 0.7 little of it is left.",
                 ),
                 negative_input(),
                 io.Latent.Input("latent", optional=True, tooltip="A picture to start from, through VAE Encode."),
@@ -116,32 +119,43 @@ class SanaSampler(io.ComfyNode):
     ) -> io.NodeOutput:
         from .native.sampler import sample
 
-        description = qm.encoder.description
         if latent is not None:
-            start = _start_latents(latent, description, batch, width, height)
-            mask = latent.get("noise_mask") if mask is None else mask
+            latent = _repeated(_start_latent(latent, qm.encoder.description, width, height), batch)
         elif denoise < 1 or mask is not None:
             raise IVCoTError("A mask, or denoise below 1, needs a start latent. Connect one, or set denoise to 1.")
         else:
-            start = torch.zeros(latent_shape(description, batch, width or None, height or None))
+            latent = {"samples": torch.zeros(latent_shape(qm.encoder.description, batch, width or None, height or None))}
         options = Options(preset=preset, steps=steps or None, cfg=cfg, denoise=denoise) if denoise else None
-        latents, trace = sample(model, *branches(qs, qm, negative), start, seed, options, mask)
-        return io.NodeOutput({"samples": latents}, trace)
+        start, places = latent["samples"], latent.get("batch_index")
+        mask = latent.get("noise_mask") if mask is None else mask
+        drawn, trace = sample(model, *branches(qs, qm, negative), start, seed, options, mask, places)
+        for_each_plan = {} if places is None else {"batch_index": places * (len(drawn) // len(start))}
+        return io.NodeOutput(latent | for_each_plan | {"samples": drawn}, trace)
 
 
-def _start_latents(latent: Latent, description: Description, batch: int, width: int, height: int) -> Tensor:
-    """`batch` copies of each start latent. An empty one made for another model gives only its size."""
+def _start_latent(latent: Latent, description: Description, width: int, height: int) -> Latent:
+    """An empty one made for another model gives only its size."""
+    from .native.latents import picture_size
+
     samples = latent["samples"]
-    empty = not samples.any()
-    ratio = latent.get("downscale_ratio_spacial", description.compression) if empty else description.compression
-    own_height, own_width = (side * ratio for side in samples.shape[-2:])
+    own_width, own_height = picture_size(description, samples, latent.get("downscale_ratio_spacial"))
     if (width or own_width, height or own_height) != (own_width, own_height):
         raise IVCoTError(
             f"The start latent is {own_width} x {own_height} pixels, which width and height contradict. Set them to 0."
         )
-    shape = latent_shape(description, batch * len(samples), own_width, own_height)
-    if empty:
-        return torch.zeros(shape)
-    if samples.shape[1:] != shape[1:]:
-        raise IVCoTError("The start latent belongs to another model. Encode the picture with the VAE of Load IV-CoT.")
-    return samples.repeat(batch, 1, 1, 1)
+    shape = latent_shape(description, len(samples), own_width, own_height)
+    kept = {key: value for key, value in latent.items() if not key.startswith("downscale_ratio")}
+    return kept if samples.any() else kept | {"samples": torch.zeros(shape)}
+
+
+def _repeated(latent: Latent, times: int) -> Latent:
+    """Each copy has its original's mask, and noise of its own."""
+    samples = latent["samples"]
+    limits.check_range("batch times start latents", times * len(samples), 1, limits.MAX_BATCH)
+    copies = latent | {"samples": samples.repeat(times, 1, 1, 1)}
+    if (masks := latent.get("noise_mask")) is not None:  # samplers go round the masks, so one for each original will do
+        copies["noise_mask"] = masks[torch.arange(len(samples)) % len(masks)]
+    if places := latent.get("batch_index"):
+        span = max(places) - min(places) + 1
+        copies["batch_index"] = [place + copy * span for copy in range(times) for place in places]
+    return copies

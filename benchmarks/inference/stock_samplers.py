@@ -22,7 +22,7 @@ def main() -> None:
     requests = choose(ALIKE, arguments.pictures - pairs, rng) + choose(PLACED, pairs, rng)
 
     graph = workflow("stock_ksampler")
-    graph["2"] = node("IVCoTLoadQueries", encoder=["1", 1], file="prompts.queries")
+    graph["2"] = node("IVCoTLoadQueries", encoder=["1", 1], file="prompts.queries [input]")
     graph["100"] = node("EmptyLatentImage", width=64, height=64, batch_size=len(requests))
     (settings,) = inputs_of(graph, "KSampler")
     with TemporaryDirectory() as folder, comfyui(Path(folder)) as server:
@@ -31,8 +31,9 @@ def main() -> None:
 
         def right(sampler: str, scheduler: str) -> int:
             settings.update(latent_image=["100", 0], sampler_name=sampler, scheduler=scheduler)
-            shown = server.run(graph).images.values()  # nothing, if sampling ends in NaN
-            return sum(map(satisfies, map(find_figures, next(iter(shown), [])), requests))
+            result = server.run(graph)
+            pictures = [] if "NaN" in result.error else result.pictures[: len(requests)]
+            return sum(map(satisfies, map(find_figures, pictures), requests))
 
         choices = server.call("/object_info/KSampler")["KSampler"]["input"]["required"]
         schedulers = arguments.schedulers or choices["scheduler"][0]

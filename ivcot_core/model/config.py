@@ -1,6 +1,7 @@
 """Everything about a model except its weights. A checkpoint stores this as JSON."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -12,6 +13,8 @@ Config = dict[str, Any]
 Kind = Literal["openuni", "stage1", "stage2"]
 # The rows of the paper's table 3.
 Variant = Literal["full", "base", "more-queries", "flat-sketch", "parallel", "no-constraint"]
+# As shares of its own square, the areas at which a miniature counts. docs/stock-nodes.md has the measurements.
+_LEAST_AREA, _MOST_AREA = 15 / 16, 9 / 8
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,15 @@ class Description:
             raise IVCoTError(
                 f"In {source} the transformer takes {channels} latent channels but the VAE makes "
                 f"{self.latent_channels}. Use the VAE that the checkpoint was trained with."
+            )
+
+    def require_countable(self, shape: Sequence[int]) -> None:
+        """A miniature fills latents of `shape` as densely as its own, so from pure noise it miscounts in other areas."""
+        height, width = (side * self.compression for side in shape[-2:])
+        if self.vocabulary and self.vocabulary.closed and not _LEAST_AREA <= width * height / self.size**2 <= _MOST_AREA:
+            raise IVCoTError(
+                f"This model is a miniature for trying the pack, and cannot count at {width} x {height} pixels. Draw at "
+                f"{self.size} x {self.size} or an oblong of about that area, or choose an openuni model for other sizes."
             )
 
     @property

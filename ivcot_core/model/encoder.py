@@ -37,6 +37,8 @@ class Encoder:
     def negative(self, prompt: str | None) -> Queries:
         """Like `encode`, but the unconditional queries and the latest negative prompt's are computed only once."""
         if prompt not in self._remembered:
+            if prompt is not None:
+                self._tokenizer.check(prompt, "The negative prompt")
             self._remembered = {text: queries for text, queries in self._remembered.items() if text is None}
             self._remembered[prompt] = self.encode(prompt)
         return self._remembered[prompt]

@@ -83,11 +83,14 @@ def starting_point(
     elif drawing is not None:
         pixels = silhouettes(drawing, description, width, height)
     elif denoise is None:
+        description.require_countable(shape)
         return Start(shape)
     else:
         raise IVCoTError("denoise says how far to depart from an image or a drawing, and neither was given.")
     shape = latent_shape(description, batch, pixels.shape[3], pixels.shape[2])
     if image is None or mask is None:
+        if denoise == 1:
+            description.require_countable(shape)
         return Start(shape, layout_denoise(shape) if denoise is None else denoise, pixels)
     return Start(
         shape, 1.0 if denoise is None else denoise, pixels, _latent_mask(mask, image, shape, description.compression)

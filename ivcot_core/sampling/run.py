@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -37,6 +37,7 @@ class Run:
     shift: float  # of the flow's schedule
     shape: tuple[int, ...]  # of one prompt's latents: [batch, channels, rows, columns]
     seeds: Sequence[int]  # one for each prompt
+    noise: Tensor | None = None  # of `shape`, for every prompt in place of its seed's
     start: Tensor | None = None  # the clean latents of image-to-image
     mask: Tensor | None = None  # 1 where `start` is redrawn, and 0 where it is kept
     layout: Condition | None = None  # stands in for `positive` at first
@@ -72,7 +73,7 @@ class Run:
     def groups(self, split: Sequence[Tensor]) -> Iterator[Group]:
         """A prompt gets the noise that it would get alone, however its pictures are grouped."""
         batch, options = self.shape[0], self.options
-        noise_of = lru_cache(maxsize=1)(partial(start_noise, self.shape))
+        noise_of = lru_cache(maxsize=1)(lambda seed: start_noise(self.shape, seed) if self.noise is None else self.noise)
         for pictures in split:
             prompts = (pictures // batch).unique()
             places = (pictures % batch).unique()

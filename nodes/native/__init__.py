@@ -15,6 +15,7 @@ from ...ivcot_core.model.encoder import Encoder
 from ...ivcot_core.model.network import Network
 from ...ivcot_core.runtime.precision import cast_with_buffers
 from .host import main_precision, make_ready, precision, report_progress
+from .latents import fit_stock_latents
 from .lora import accept_sana_loras
 from .model import native_model
 from .offloading import make_offloadable
@@ -40,5 +41,9 @@ def load_into_comfy(
     network = load_network(model, Store(folders, report_progress), dtype)
     network.accelerate(acceleration)
     accept_sana_loras()
+    fit_stock_latents()
     vae = native_vae(network, vae_device, precision(management.vae_dtype(vae_device, [torch.bfloat16]), vae_device))
-    return native_model(network, vae, device, dtype, fp8), _native_encoder(network, dtype, fp8), vae
+    denoiser = native_model(network, vae, device, dtype, fp8)
+    # Train LoRA and the nodes for several GPUs call this for a copy with weights of its own.
+    denoiser.cached_patcher_init = lambda **_: load_into_comfy(model, folders, fp8, acceleration)[0], ()
+    return denoiser, _native_encoder(network, dtype, fp8), vae

@@ -1,24 +1,36 @@
 """The latent space as ComfyUI's samplers and previews need to know it."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import comfy.latent_formats
 import comfy.sd
 import torch
+from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
-from ...ivcot_core.model.config import Description
+from ...ivcot_core.model.autoencoder import Autoencoder
+from ...ivcot_core.model.network import Network
 from ...ivcot_core.sampling.noise import generator
 
 _CHART_SIDE = 16  # in latents
+_MOST_WEIGHTS_TO_DECODE = 5_000_000  # twice those of ComfyUI's own decoders for previews
+
+
+def _first_picture(autoencoder: Autoencoder, latents: Tensor) -> Tensor:
+    return autoencoder.to_pixels(latents[:1]).float()
 
 
 class DCAELatents(comfy.latent_formats.LatentFormat):
-    def __init__(self, description: Description, vae: comfy.sd.VAE) -> None:
-        self.scale_factor = description.latent_scale
-        self.latent_channels = description.latent_channels
-        self.spacial_downscale_ratio = description.compression
+    """Previews come from a linear map. The miniature's latents have no good one, and its VAE is small enough to run."""
+
+    def __init__(self, network: Network, vae: comfy.sd.VAE) -> None:
+        self.scale_factor = network.description.latent_scale
+        self.latent_channels = network.description.latent_channels
+        self.spacial_downscale_ratio = network.description.compression
         self._vae = vae
+        if sum(weight.numel() for weight in network.vae.parameters()) <= _MOST_WEIGHTS_TO_DECODE:
+            self.latent_rgb_factors_reshape = partial(_first_picture, network.vae)
+            self._colour_map = torch.eye(4, 3).tolist()
 
     @property
     def latent_rgb_factors(self) -> list[list[float]]:

@@ -1,32 +1,40 @@
-"""Lets the stock LoRA loaders read Sana LoRAs as diffusers and PEFT save them.
+"""Lets the stock LoRA loaders read Sana adapters as diffusers, PEFT, SimpleTuner and OneTrainer name them.
 
-ComfyUI knows such names only for its own model classes, and has no way to register more. So two of its functions are
-wrapped, and LoRAs for any other model pass through untouched.
+ComfyUI knows such names only for its own model classes, and has no way to register more.
 """
 
 import json
 import logging
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache
 from typing import Any
 
 import comfy.lora
 import comfy.sd
 import torch
-from torch import nn
+from torch import Tensor
 
 from ...ivcot_core.errors import IVCoTError
 from ...ivcot_core.loading.weights import Weights
 from .model import IVCoTSana
+from .wrapping import wrap
 
 _OURS = "diffusion_model.denoiser.transformer."
-_PREFIXES = ("", "transformer.", "base_model.model.", "diffusion_model.")
-_NAME = re.compile(
-    r"(?:diffusion_model\.|denoiser\.|base_model\.model\.|transformer\.)*(?P<layer>.+?)"
-    r"(?P<part>\.(?:(?P<down>lora_A|lora[._]down)|(?P<up>lora_B|lora[._]up))(?:\.default)?\.weight|\.alpha|\.dora_scale)"
-)
+# What trainers put before a layer's name, once dots have become underscores as some of them write it.
+_PREFIXES = re.compile(r"^(?:(?:diffusion_model|denoiser|base_model_model|transformer(?!_blocks)|lycoris|lora|unet)_)*")
+_DOWN = re.compile(r"(?:lora_A|lora[._]down)\.")
+# The lengths of these parts multiply to the layer's outputs. A Tucker decomposition stores them transposed.
+_OUTPUT_FACTOR = re.compile(r"(?:lora_B|lora[._]up)\.|(?:lokr_w[12](?:_a)?|hada_w1_a|diff)$")
+_TUCKER_CORES = {"lokr_t2", "hada_t1"}
+
+
+class _SanaKeys(dict[str, str]):
+    """ComfyUI's map from an adapter's names to a model's, where that model is ours."""
+
+    model: IVCoTSana
 
 
 def _settings(metadata: dict[str, str]) -> dict[str, Any]:
@@ -47,63 +55,69 @@ def _alpha(layer: str, rank: int, settings: dict[str, Any]) -> float:
     return alpha * math.sqrt(rank) if settings.get("use_rslora") else alpha
 
 
-def _renamed(lora: Weights, sana: nn.Module, metadata: dict[str, str]) -> Weights:
-    """ComfyUI only logs a LoRA that does not fit, and draws without it."""
-    weights, settings, renamed = sana.state_dict(), _settings(metadata), {}
+def _require_fit(layer: str, parts: Weights, weight: Tensor) -> None:
+    """ComfyUI only logs an adapter that does not fit, and draws without it."""
+    factors = [len(tensor) for part, tensor in parts.items() if _OUTPUT_FACTOR.match(part)]
+    outputs_fit = not factors or _TUCKER_CORES & parts.keys() or math.prod(factors) == len(weight)
+    inputs_fit = all(t.shape[1:].numel() == weight.shape[1:].numel() for part, t in parts.items() if _DOWN.match(part))
+    if not (outputs_fit and inputs_fit):
+        raise IVCoTError(
+            f"This LoRA is for another size of Sana: it does not fit {layer}, which is {list(weight.shape)}. "
+            "Use one for Sana 600M with openuni-b-512, and for Sana 1.6B with the openuni-l models."
+        )
+
+
+def _renamed(lora: Weights, model: IVCoTSana, settings: dict[str, Any]) -> Weights:
+    """With the names that ComfyUI derives from our modules. Renaming twice changes nothing."""
+    sana = model.diffusion_model.denoiser.transformer
+    weights = {name.removesuffix(".weight"): weight for name, weight in sana.state_dict().items()}
+    layers = {layer.replace(".", "_"): layer for layer in weights}
     if not settings and any(name.startswith("base_model.") for name in lora):
-        logging.warning("IV-CoT: set this LoRA's strength to the lora_alpha / r of its adapter_config.json.")
-    for name, tensor in lora.items():
-        if "lora_magnitude_vector" in name:
-            raise IVCoTError("This is a DoRA in PEFT's naming, which ComfyUI cannot apply. Use a plain LoRA.")
-        match = _NAME.fullmatch(name)
-        if not match or (weight := weights.get(f"{match['layer']}.weight")) is None:
-            renamed[name] = tensor
-            continue
-        if (match["down"] and tensor.shape[1:] != weight.shape[1:]) or (match["up"] and len(tensor) != len(weight)):
-            raise IVCoTError(
-                f"This LoRA is for another size of Sana: its {name} is {list(tensor.shape)}, and the layer is "
-                f"{list(weight.shape)}. openuni-b-512 has Sana 600M, and the openuni-l models Sana 1.6B."
-            )
-        renamed[_OURS + match["layer"] + match["part"]] = tensor
-        if match["down"]:
-            alpha = torch.tensor(float(_alpha(match["layer"], len(tensor), settings)))
-            renamed.setdefault(f"{_OURS}{match['layer']}.alpha", alpha)
-    if not any(name.startswith((_OURS, "lora_unet_denoiser_")) for name in renamed):
-        raise IVCoTError("No layer of this LoRA is one of Sana's. Use a Sana LoRA in diffusers' or PEFT's naming.")
+        logging.warning("IV-CoT: set this LoRA's strength to the alpha / r of its adapter_config.json.")
+    if any("lora_magnitude_vector" in name for name in lora):
+        raise IVCoTError("This is a DoRA in PEFT's naming, which ComfyUI cannot apply. Use a plain LoRA.")
+    renamed, adapters = dict(lora), defaultdict[str, Weights](dict)
+    for name in lora:
+        for dot in re.finditer(r"\.", name):
+            if layer := layers.get(_PREFIXES.sub("", name[: dot.start()].replace(".", "_"))):
+                adapters[layer][name[dot.end() :].replace(".default", "")] = renamed.pop(name)
+                break
+    for layer, parts in adapters.items():
+        _require_fit(layer, parts, weights[layer])
+        for down in filter(_DOWN.match, list(parts)):
+            parts.setdefault("alpha", torch.tensor(float(_alpha(layer, len(parts[down]), settings))))
+        renamed |= {f"{_OURS}{layer}.{part}": tensor for part, tensor in parts.items()}
     return renamed
 
 
-def _for_sana_too(load: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(load)
-    def load_lora(model: Any, clip: Any, lora: Weights, *arguments: Any, **named: Any) -> Any:
-        if model is not None and isinstance(model.model, IVCoTSana):
-            lora = _renamed(lora, model.model.diffusion_model.denoiser.transformer, named.get("lora_metadata") or {})
-        return load(model, clip, lora, *arguments, **named)
-
-    return load_lora
+def _with_header(stock: Callable[..., Any], model: Any, clip: Any, lora: Weights, *arguments: Any, **named: Any) -> Any:
+    """Of the loaders, only Load LoRA reads the file's header."""
+    if model is not None and isinstance(model.model, IVCoTSana):
+        lora = _renamed(lora, model.model, _settings(named.get("lora_metadata") or {}))
+    return stock(model, clip, lora, *arguments, **named)
 
 
-def _with_sana_names(list_keys: Callable[..., dict[str, str]]) -> Callable[..., dict[str, str]]:
-    """The bypass and hook loaders see no header, and need only the names."""
-
-    @wraps(list_keys)
-    def keys(model: Any, *arguments: Any, **named: Any) -> dict[str, str]:
-        found = list_keys(model, *arguments, **named)
-        if not isinstance(model, IVCoTSana):
-            return found
-        layers = {name.removeprefix(_OURS): key for name, key in found.items() if name.startswith(_OURS)}
-        return found | {prefix + name: key for name, key in layers.items() for prefix in _PREFIXES}
-
+def _marked_keys(stock: Callable[..., dict[str, str]], model: Any, *arguments: Any, **named: Any) -> dict[str, str]:
+    keys = stock(model, *arguments, **named)
+    if isinstance(model, IVCoTSana):
+        keys = _SanaKeys(keys)
+        keys.model = model
     return keys
+
+
+def _patches(stock: Callable[..., Any], lora: Weights, to_load: dict[str, str], *arguments: Any, **named: Any) -> Any:
+    """Every loader comes here, the bypass and hook loaders too."""
+    if not isinstance(to_load, _SanaKeys):
+        return stock(lora, to_load, *arguments, **named)
+    patches = stock(_renamed(lora, to_load.model, {}), to_load, *arguments, **named)
+    if not any(name.startswith(_OURS) for name in patches):
+        raise IVCoTError("No layer of this LoRA is one of Sana's. Use a LoRA, LoKr or LoHa that was trained on Sana.")
+    return patches
 
 
 @cache
 def accept_sana_loras() -> None:
-    for module, name, wrap in (
-        (comfy.sd, "load_lora_for_models", _for_sana_too),
-        (comfy.lora, "model_lora_keys_unet", _with_sana_names),
-    ):
-        if hasattr(module, name):
-            setattr(module, name, wrap(getattr(module, name)))
-        else:
-            logging.warning("IV-CoT: this ComfyUI has no %s.%s, so Sana LoRAs may not apply.", module.__name__, name)
+    loss = "Sana LoRAs may not apply"
+    wrap(comfy.sd, "load_lora_for_models", _with_header, loss)
+    wrap(comfy.lora, "model_lora_keys_unet", _marked_keys, loss)
+    wrap(comfy.lora, "load_lora", _patches, loss)

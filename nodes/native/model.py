@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import comfy.model_base
 import comfy.model_management as management
@@ -12,7 +11,7 @@ import comfy.supported_models_base
 import torch
 from comfy.conds import CONDConstant
 from comfy.model_patcher import ModelPatcher
-from comfy.patcher_extension import CallbacksMP
+from comfy.patcher_extension import CallbacksMP, WrapperExecutor, WrappersMP, get_all_wrappers
 from torch import Tensor, nn
 
 from ...ivcot_core.errors import IVCoTError
@@ -22,9 +21,11 @@ from ...ivcot_core.model.denoiser import TIMESTEPS, Denoiser
 from ...ivcot_core.model.network import Network
 from ...ivcot_core.runtime.precision import cast_with_buffers
 from ...ivcot_core.sampling.guidance import Condition, Velocities, bind_branches
-from ..sockets import CONDITION_KEY, CONSECUTIVE_KEY, ORIGIN_KEY
+from ..conditioning import read_conditioning
 from .latent_format import DCAELatents
 from .offloading import bring_loose_weights, make_offloadable
+from .preparation import prepare_sampling
+from .unsupported import check_patches
 
 # In transformer_options: the timestep to use in place of the one that follows from sigma.
 TIMESTEP_KEY = "ivcot_timestep"
@@ -52,29 +53,20 @@ class _HostedDenoiser(nn.Module):
     def __init__(self, denoiser: Denoiser, dtype: torch.dtype) -> None:
         super().__init__()
         self.denoiser = denoiser
-        self.dtype = dtype
+        self.dtype, self.in_channels = dtype, denoiser.transformer.config.in_channels  # stock nodes read both
         self.bound: dict[tuple[Condition, ...], Velocities] = {}
 
-    def forward(
-        self,
-        x: Tensor,
-        timestep: Tensor,
-        branches: tuple[Condition, ...],
-        transformer_options: dict[str, Any],
-        **_: Any,
-    ) -> Tensor:
-        """`x` and `timestep` hold one batch for each of the branches."""
-        timestep = timestep[: len(x) // len(branches)]
-        if TIMESTEP_KEY in transformer_options:
-            timestep = torch.full_like(timestep, transformer_options[TIMESTEP_KEY])
-        return torch.cat(self._bind(branches, x.device)(x.chunk(len(branches)), timestep))
+    def forward(self, latents: Sequence[Tensor], timesteps: Tensor, velocities: Velocities) -> Tensor:
+        """This is what TorchCompileModel compiles. It must not read `transformer_options`, which that node freezes."""
+        return torch.cat(velocities(latents, timesteps))
 
-    @torch.compiler.disable
-    def _bind(self, branches: tuple[Condition, ...], device: torch.device) -> Velocities:
+    def bind(self, branches: tuple[Condition, ...], device: torch.device, dtype: torch.dtype) -> Velocities:
+        if torch.is_grad_enabled():  # Train LoRA changes the weights at every step
+            self.bound.clear()
         if branches not in self.bound:
             if len(self.bound) == _MOST_BOUND:
                 del self.bound[next(iter(self.bound))]
-            self.bound[branches] = bind_branches(self.denoiser, [branch.to(device, self.dtype) for branch in branches])
+            self.bound[branches] = bind_branches(self.denoiser, [branch.to(device, dtype) for branch in branches])
         return self.bound[branches]
 
 
@@ -86,32 +78,47 @@ class IVCoTSana(comfy.model_base.BaseModel):
     def __init__(self, network: Network, vae: comfy.sd.VAE, dtype: torch.dtype) -> None:
         config = _Config({"dtype": dtype})
         config.sampling_settings = {"shift": network.description.flow_shift, "multiplier": TIMESTEPS}
-        config.latent_format = DCAELatents(network.description, vae)
+        config.latent_format = DCAELatents(network, vae)
         super().__init__(config, comfy.model_base.ModelType.FLOW)
         self.description, self.origin = network.description, network.origin
         self.diffusion_model = _HostedDenoiser(network.denoiser, dtype)
 
     def extra_conds(self, **kwargs: Any) -> dict[str, Any]:
-        if ORIGIN_KEY not in kwargs:
-            raise IVCoTError("This conditioning is not IV-CoT's. Use both outputs of Queries to Conditioning.")
-        self.origin.require_same(kwargs[ORIGIN_KEY])
-        if kwargs["noise"].shape[1] != self.description.latent_channels:
-            raise IVCoTError("The latent belongs to another model. Encode the picture with the VAE of Load IV-CoT.")
-        condition = replace(kwargs[CONDITION_KEY], context=kwargs["cross_attn"])  # stock nodes may have edited it
-        plans, batch = len(condition.context), len(kwargs["noise"])
-        if plans > batch:
-            raise IVCoTError(f"{plans} plans need a latent batch of {plans}. Use Queries to Conditioning's.")
-        if plans > 1 and not kwargs[CONSECUTIVE_KEY]:
-            condition = condition.rows(torch.arange(batch) % plans)
-        return {"branches": _Branch(condition)}
+        return {"branches": _Branch(read_conditioning(kwargs, self.origin, len(kwargs["noise"])))}
 
-    def process_timestep(self, timestep: Tensor, **_: Any) -> Tensor:
-        """Some stock nodes that set the shift, such as ModelSamplingAuraFlow, also count time from 0 to 1."""
-        return timestep * (TIMESTEPS / getattr(self.model_sampling, "multiplier", 1))
+    def _apply_model(
+        self,
+        x: Tensor,
+        sigma: Tensor,
+        c_concat: None,
+        c_crossattn: None,
+        control: None,
+        transformer_options: dict[str, Any],
+        branches: tuple[Condition, ...],
+    ) -> Tensor:
+        """The clean latents that the model expects. `x` and `sigma` hold one batch for each of the branches."""
+        check_patches(transformer_options)
+        timesteps = sigma.float() * TIMESTEPS
+        if TIMESTEP_KEY in transformer_options:
+            timesteps = torch.full_like(timesteps, transformer_options[TIMESTEP_KEY])
+        wrappers = get_all_wrappers(WrappersMP.DIFFUSION_MODEL, transformer_options)
+        executor = WrapperExecutor.new_class_executor(self._velocity, self.diffusion_model, wrappers)
+        velocity = executor.execute(x.clone(), timesteps, branches, transformer_options)  # EasyCache overwrites its x
+        return self.model_sampling.calculate_denoised(sigma, velocity, x)
+
+    def _velocity(self, x: Tensor, timesteps: Tensor, branches: tuple[Condition, ...], _options: object) -> Tensor:
+        velocities = self.diffusion_model.bind(branches, x.device, self.get_dtype_inference())
+        return self.diffusion_model(x.chunk(len(branches)), timesteps[: len(x) // len(branches)], velocities)
 
     def get_dtype_inference(self) -> torch.dtype:
-        """A precision that another node forces is passed over, as start-up flags are."""
-        return self.get_dtype()
+        """A node can ask for more precision than the weights have, and not for less."""
+        return torch.float32 if self.manual_cast_dtype == torch.float32 else self.get_dtype()
+
+    def state_dict_for_saving(self, *_: object, **__: object) -> NoReturn:
+        raise IVCoTError(
+            "No loader could read this file, as ComfyUI saves the weights without their description. To keep a merge "
+            "or a LoRA's changes, subtract the plain model with ModelMergeSubtract, and use Extract and Save Lora."
+        )
 
     def process_latent_out(self, latent: Tensor) -> Tensor:
         return super().process_latent_out(require_finite(latent, "Sampling"))
@@ -145,6 +152,7 @@ def native_model(
     cast_with_buffers(network.denoiser, dtype, fp8)
     make_offloadable(network.denoiser)
     patcher = ModelPatcher(IVCoTSana(network, vae, dtype), device, management.unet_offload_device())
+    patcher.add_wrapper(WrappersMP.OUTER_SAMPLE, prepare_sampling)
     patcher.add_callback(CallbacksMP.ON_PRE_RUN, _prepare_run)
     patcher.add_callback(CallbacksMP.ON_APPLY_HOOKS, _forget_contexts)
     patcher.add_callback(CallbacksMP.ON_CLEANUP, _forget_contexts)

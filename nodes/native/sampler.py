@@ -24,9 +24,10 @@ from ...ivcot_core.sampling.guidance import Condition
 from ...ivcot_core.sampling.options import Options
 from ...ivcot_core.sampling.run import Run
 from ...ivcot_core.sampling.solver import Snapshot, Step, Trajectory
-from ..sockets import as_conditioning
+from ..conditioning import as_conditioning
 from .model import TIMESTEP_KEY, description_of
 from .offloading import bring_loose_weights
+from .unsupported import check_model
 
 
 def _solve(
@@ -78,6 +79,13 @@ def _pictures_at_once(model: ModelPatcher, shape: Sequence[int]) -> int:
     return max(1, int(get_total_memory(model.load_device) // (4 * model.memory_required((2, *shape[1:])))))
 
 
+def _shift(model: ModelPatcher) -> float:
+    """Read from the schedule's middle, since some stock nodes store the shift and others its logarithm."""
+    check_model(model)
+    sigma = model.get_model_object("model_sampling").percent_to_sigma(0.5)
+    return sigma / (1 - sigma)
+
+
 def _one_progress_bar(model: ModelPatcher, steps: int) -> Callable[..., None]:
     """ComfyUI's previews and progress, counting on through the groups."""
     report, done = latent_preview.prepare_callback(model, steps), count()
@@ -93,8 +101,12 @@ def sample(
     seed: int,
     options: Options | None,
     mask: Tensor | None = None,
+    batch_index: Sequence[int] | None = None,
 ) -> tuple[Tensor, Trace]:
-    """Each plan in turn is drawn over all of `start`, from the same noise. Without `options`, nothing is redrawn."""
+    """Each plan in turn is drawn over all of `start`, from the same noise. Without `options`, nothing is redrawn.
+
+    `batch_index` is the place of each picture's noise among the seed's draws, as stock latents give it.
+    """
     description_of(model)  # refuses another kind of model
     plans, trace, drawn = len(queries.qs), Trace(model, queries, []), []
     check_range("plans times batch", plans * len(start), 1, MAX_BATCH)
@@ -104,9 +116,10 @@ def sample(
         positive=positive,
         negative=negative,
         options=options,
-        shift=model.get_model_object("model_sampling").shift,
+        shift=_shift(model),
         shape=tuple(start.shape),
         seeds=[seed] * plans,
+        noise=None if batch_index is None else comfy.sample.prepare_noise(start, seed, batch_index),
         start=start,
         mask=None if mask is None else mask.reshape(-1, *mask.shape[-2:]),
     )
@@ -121,8 +134,8 @@ def sample(
             options.cfg,
             comfy.samplers.KSAMPLER(partial(_solve, group.trajectory, options)),
             sigmas,
-            as_conditioning(group.positive, queries, consecutive=True),
-            as_conditioning(negative, queries),
+            as_conditioning(group.positive, queries.origin, consecutive=True),
+            as_conditioning(negative, queries.origin),
             group.start,
             noise_mask=group.mask,
             callback=progress,

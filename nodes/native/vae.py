@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ...ivcot_core.model.autoencoder import TILE_PIXELS, Autoencoder
 from ...ivcot_core.model.network import Network
 from ...ivcot_core.runtime.precision import cast_with_buffers
+from .latents import refuse_miscounted_pixels
 from .offloading import bring_loose_weights, make_offloadable
 
 # What is alive at once, in maps as wide as the finest stage: for the tile at work, and for the stages that see it all.
@@ -28,12 +29,19 @@ class _HostedAutoencoder(nn.Module):
         return self.autoencoder.encode(pixels)
 
     def decode(self, latents: Tensor, tile: int = TILE_PIXELS) -> Tensor:
+        refuse_miscounted_pixels(self._ratio)
         bring_loose_weights(self, latents.device)
         return self.autoencoder.decode(latents, tile)
 
     def decode_tiled(self, latents: Tensor, tile_x: int | None = None, **_: object) -> Tensor:
         """ComfyUI's own tiling would cut up the latents, all of which DC-AE's attention needs to see."""
         return self.decode(latents, tile_x * self._ratio if tile_x else TILE_PIXELS)
+
+
+class _VAE(comfy.sd.VAE):
+    def encode_tiled(self, pixel_samples: Tensor, **_: object) -> Tensor:
+        """`encode` tiles by itself, as memory requires, and leaves no seams."""
+        return self.encode(pixel_samples)
 
 
 def _blank_vae() -> comfy.sd.VAE:
@@ -44,7 +52,7 @@ def _blank_vae() -> comfy.sd.VAE:
 
     logging.root.addFilter(unrelated)
     try:
-        return comfy.sd.VAE(sd={})
+        return _VAE(sd={})
     finally:
         logging.root.removeFilter(unrelated)
 
