@@ -110,12 +110,13 @@ class Description:
             )
 
     def require_countable(self, shape: Sequence[int]) -> None:
-        """A miniature fills latents of `shape` as densely as its own, so from pure noise it miscounts in other areas."""
+        """From pure noise a miniature fills latents of `shape` as densely as its own, and so needs about their area."""
         height, width = (side * self.compression for side in shape[-2:])
-        if self.vocabulary and self.vocabulary.closed and not _LEAST_AREA <= width * height / self.size**2 <= _MOST_AREA:
+        miniature = self.vocabulary and self.vocabulary.closed
+        if miniature and not _LEAST_AREA <= width * height / self.size**2 <= _MOST_AREA:
             raise IVCoTError(
-                f"This model is a miniature for trying the pack, and cannot count at {width} x {height} pixels. Draw at "
-                f"{self.size} x {self.size} or an oblong of about that area, or choose an openuni model for other sizes."
+                f"This model is a miniature for trying the pack, and cannot count at {width} x {height} pixels. "
+                f"Draw at {self.size} x {self.size} or an oblong of about that area, or choose an openuni model."
             )
 
     @property

@@ -73,7 +73,9 @@ class Run:
     def groups(self, split: Sequence[Tensor]) -> Iterator[Group]:
         """A prompt gets the noise that it would get alone, however its pictures are grouped."""
         batch, options = self.shape[0], self.options
-        noise_of = lru_cache(maxsize=1)(lambda seed: start_noise(self.shape, seed) if self.noise is None else self.noise)
+        noise_of = lru_cache(maxsize=1)(
+            lambda seed: start_noise(self.shape, seed) if self.noise is None else self.noise
+        )
         for pictures in split:
             prompts = (pictures // batch).unique()
             places = (pictures % batch).unique()

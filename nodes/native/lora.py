@@ -19,6 +19,7 @@ from torch import Tensor
 
 from ...ivcot_core.errors import IVCoTError
 from ...ivcot_core.loading.weights import Weights
+from ...ivcot_core.runtime.int8 import SCALE_BYTES
 from .model import IVCoTSana
 from .wrapping import wrap
 
@@ -59,10 +60,11 @@ def _require_fit(layer: str, parts: Weights, weight: Tensor) -> None:
     """ComfyUI only logs an adapter that does not fit, and draws without it."""
     factors = [len(tensor) for part, tensor in parts.items() if _OUTPUT_FACTOR.match(part)]
     outputs_fit = not factors or _TUCKER_CORES & parts.keys() or math.prod(factors) == len(weight)
-    inputs_fit = all(t.shape[1:].numel() == weight.shape[1:].numel() for part, t in parts.items() if _DOWN.match(part))
+    inputs = weight.shape[1:].numel() - (SCALE_BYTES if weight.dtype == torch.int8 else 0)
+    inputs_fit = all(tensor.shape[1:].numel() == inputs for part, tensor in parts.items() if _DOWN.match(part))
     if not (outputs_fit and inputs_fit):
         raise IVCoTError(
-            f"This LoRA is for another size of Sana: it does not fit {layer}, which is {list(weight.shape)}. "
+            f"This LoRA is for another size of Sana: it does not fit {layer}, which is {len(weight)} x {inputs}. "
             "Use one for Sana 600M with openuni-b-512, and for Sana 1.6B with the openuni-l models."
         )
 

@@ -19,7 +19,7 @@ from ...ivcot_core.model.autoencoder import require_finite
 from ...ivcot_core.model.config import Description
 from ...ivcot_core.model.denoiser import TIMESTEPS, Denoiser
 from ...ivcot_core.model.network import Network
-from ...ivcot_core.runtime.precision import cast_with_buffers
+from ...ivcot_core.runtime.precision import Precision, convert_with_buffers
 from ...ivcot_core.sampling.guidance import Condition, Velocities, bind_branches
 from ..conditioning import read_conditioning
 from .latent_format import DCAELatents
@@ -146,12 +146,10 @@ def _forget_contexts(patcher: ModelPatcher, *_: object) -> None:
     patcher.model.diffusion_model.bound.clear()
 
 
-def native_model(
-    network: Network, vae: comfy.sd.VAE, device: torch.device, dtype: torch.dtype, fp8: bool
-) -> ModelPatcher:
-    cast_with_buffers(network.denoiser, dtype, fp8)
+def native_model(network: Network, vae: comfy.sd.VAE, device: torch.device, precision: Precision) -> ModelPatcher:
+    convert_with_buffers(network.denoiser, precision)
     make_offloadable(network.denoiser)
-    patcher = ModelPatcher(IVCoTSana(network, vae, dtype), device, management.unet_offload_device())
+    patcher = ModelPatcher(IVCoTSana(network, vae, precision.dtype), device, management.unet_offload_device())
     patcher.add_wrapper(WrappersMP.OUTER_SAMPLE, prepare_sampling)
     patcher.add_callback(CallbacksMP.ON_PRE_RUN, _prepare_run)
     patcher.add_callback(CallbacksMP.ON_APPLY_HOOKS, _forget_contexts)

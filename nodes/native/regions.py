@@ -31,6 +31,6 @@ def area_in_latents(area: Sequence[Any], grid: Sequence[int], compression: int) 
 
 
 def fill_gaps(step: dict[str, Any]) -> list[Tensor]:
-    """Where no conditioning of a branch applies ComfyUI gives zeros, which guidance turns into noise. Take the other's."""
+    """Where none of its conditionings applies, a branch follows the other. ComfyUI's zeros would become noise."""
     positive, negative, *others = step["conds_out"]
     return [torch.where(positive == 0, negative, positive), torch.where(negative == 0, positive, negative), *others]

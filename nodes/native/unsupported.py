@@ -39,7 +39,7 @@ def check_model(patcher: ModelPatcher) -> None:
         )
     for name, patches in patcher.patches.items():
         merged = [source[0][0] for _, source, *_ in patches if isinstance(source, list)]
-        if any(weight.shape != patcher.get_model_object(name).shape for weight in merged):
+        if any(len(weight) != len(patcher.get_model_object(name)) for weight in merged):
             raise IVCoTError("The merged models have different sizes of Sana. Merge models of one size.")
 
 

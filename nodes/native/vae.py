@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ...ivcot_core.model.autoencoder import TILE_PIXELS, Autoencoder
 from ...ivcot_core.model.network import Network
-from ...ivcot_core.runtime.precision import cast_with_buffers
+from ...ivcot_core.runtime.precision import Precision, convert_with_buffers
 from .latents import refuse_miscounted_pixels
 from .offloading import bring_loose_weights, make_offloadable
 
@@ -57,14 +57,14 @@ def _blank_vae() -> comfy.sd.VAE:
         logging.root.removeFilter(unrelated)
 
 
-def native_vae(network: Network, device: torch.device, dtype: torch.dtype) -> comfy.sd.VAE:
-    ratio = network.description.compression
+def native_vae(network: Network, device: torch.device, precision: Precision) -> comfy.sd.VAE:
+    ratio, dtype = network.description.compression, precision.dtype
     channels = network.description.vae.config["decoder_block_out_channels"][0]
 
     def memory_for(pixels: int) -> int:
         return (_TILE_MAPS * min(pixels, TILE_PIXELS**2) + _PICTURE_MAPS * pixels) * channels * dtype.itemsize
 
-    cast_with_buffers(network.vae, dtype)
+    convert_with_buffers(network.vae, precision)
     make_offloadable(network.vae)
     vae = _blank_vae()
     vae.first_stage_model = _HostedAutoencoder(network.vae, ratio)

@@ -88,7 +88,10 @@ class Rig:
 
     def decode(self, nodes, latent):
         """Run `nodes` beside the sources, and decode the output `latent`."""
-        ends = {"decode": node("VAEDecode", samples=latent, vae=["load", 2]), "1": node("PreviewImage", images=["decode", 0])}
+        ends = {
+            "decode": node("VAEDecode", samples=latent, vae=["load", 2]),
+            "1": node("PreviewImage", images=["decode", 0]),
+        }
         return self.server.run(self.sources() | nodes | ends)
 
     def draw(self, which, nodes=None, **wires):
