@@ -124,9 +124,8 @@ class SanaSampler(io.ComfyNode):
         elif denoise < 1 or mask is not None:
             raise IVCoTError("A mask, or denoise below 1, needs a start latent. Connect one, or set denoise to 1.")
         else:
-            latent = {
-                "samples": torch.zeros(latent_shape(qm.encoder.description, batch, width or None, height or None))
-            }
+            shape = latent_shape(qm.encoder.description, batch, width or None, height or None)
+            latent = {"samples": torch.zeros(shape)}
         options = Options(preset=preset, steps=steps or None, cfg=cfg, denoise=denoise) if denoise else None
         start, places = latent["samples"], latent.get("batch_index")
         mask = latent.get("noise_mask") if mask is None else mask

@@ -110,7 +110,7 @@ class Description:
             )
 
     def require_countable(self, shape: Sequence[int]) -> None:
-        """From pure noise a miniature fills latents of `shape` as densely as its own, and so needs about their area."""
+        """From pure noise a miniature fills latents of `shape` as densely as its own, so it needs about their area."""
         height, width = (side * self.compression for side in shape[-2:])
         miniature = self.vocabulary and self.vocabulary.closed
         if miniature and not _LEAST_AREA <= width * height / self.size**2 <= _MOST_AREA:

@@ -1,4 +1,4 @@
-"""Load and draw in a ComfyUI that lacks the two functions we wrap. Run in ComfyUI's folder, with `pack` importable."""
+"""Load and draw in a ComfyUI that lacks the functions that we wrap. Run in ComfyUI's folder, with `pack` importable."""
 
 import importlib
 import sys
@@ -7,8 +7,8 @@ from unittest import TestCase
 
 sys.path.insert(0, ".")
 importlib.import_module("comfy.options").enable_args_parsing()
-torch, sd, lora = map(importlib.import_module, ("torch", "comfy.sd", "comfy.lora"))
-del sd.load_lora_for_models, lora.model_lora_keys_unet
+torch, sd, lora, sample = map(importlib.import_module, ("torch", "comfy.sd", "comfy.lora", "comfy.sample"))
+del sd.load_lora_for_models, lora.model_lora_keys_unet, lora.load_lora, sample.fix_empty_latent_channels
 native, sampler, guidance, options = (
     importlib.import_module(f"pack.{name}")
     for name in ("nodes.native", "nodes.native.sampler", "ivcot_core.sampling.guidance", "ivcot_core.sampling.options")
@@ -21,7 +21,7 @@ with torch.inference_mode():
     branches = guidance.picture_conditions(queries, encoder.negative(None))
     latents, _ = sampler.sample(model, queries, *branches, torch.zeros(1, 8, 8, 8), 5, options.Options(steps=2))
 
-assert sum("Sana LoRAs may not apply" in line for line in logged.output) == 2
+assert sum("this ComfyUI has no" in line for line in logged.output) == 4
 library = importlib.import_module("pack.ivcot_core").IVCoT.load("demo-1", device="cpu")
 expected = library.sample("two red circles", seed=5, steps=2)
 torch.testing.assert_close(latents * library.description.latent_scale, expected, atol=1e-3, rtol=0)
