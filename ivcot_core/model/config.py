@@ -13,8 +13,8 @@ Config = dict[str, Any]
 Kind = Literal["openuni", "stage1", "stage2"]
 # The rows of the paper's table 3.
 Variant = Literal["full", "base", "more-queries", "flat-sketch", "parallel", "no-constraint"]
-# As shares of its own square, the areas at which a miniature counts. docs/stock-nodes.md has the measurements.
-_LEAST_AREA, _MOST_AREA = 15 / 16, 9 / 8
+# As shares of its own square, the areas at which a miniature counts, and its longest oblong. Both are measured.
+_LEAST_AREA, _MOST_AREA, _MOST_ASPECT = 15 / 16, 9 / 8, 4
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,9 @@ class Description:
     def require_countable(self, shape: Sequence[int]) -> None:
         """From pure noise a miniature fills latents of `shape` as densely as its own, so it needs about their area."""
         height, width = (side * self.compression for side in shape[-2:])
-        miniature = self.vocabulary and self.vocabulary.closed
-        if miniature and not _LEAST_AREA <= width * height / self.size**2 <= _MOST_AREA:
+        area, aspect = width * height / self.size**2, max(width / height, height / width)
+        countable = _LEAST_AREA <= area <= _MOST_AREA and aspect <= _MOST_ASPECT
+        if self.vocabulary and self.vocabulary.closed and not countable:
             raise IVCoTError(
                 f"This model is a miniature for trying the pack, and cannot count at {width} x {height} pixels. "
                 f"Draw at {self.size} x {self.size} or an oblong of about that area, or choose an openuni model."

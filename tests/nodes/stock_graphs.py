@@ -1,6 +1,7 @@
 """Graphs that put one stock node before both samplers, with its inputs filled in from its schema."""
 
 import numpy as np
+import pytest
 from comfy_server import node
 from PIL import Image
 
@@ -9,10 +10,10 @@ SAMPLERS = ("ours", "stock")
 SWEPT_TYPES = {"MODEL", "LATENT", "CONDITIONING"}
 # What feeds a node's first socket of each type, and its later ones.
 _SOURCES = {
-    "MODEL": (["load", 0], ["load", 0]),
+    "MODEL": (["0", 0], ["0", 0]),
     "CONDITIONING": (["conditioning", 0], ["other conditioning", 0]),
     "LATENT": (["latent", 0], ["other latent", 0]),
-    "VAE": (["load", 2],),
+    "VAE": (["0", 2],),
     "IMAGE": (["picture", 0],),
     "MASK": (["left", 0],),
     "LATENT_OPERATION": (["operation", 0],),
@@ -30,7 +31,8 @@ def distance(first, second):
 class Rig:
     """A model in a server, with a picture of its size and a mask of that picture's left half."""
 
-    def __init__(self, server, file, size):
+    def __init__(self, server, file, size, compression=8):
+        self.compression = compression
         self.server, self.file, self.size, self.schemas = server, file, size, server.call("/object_info")
         self.picture = Image.new("RGB", (size, size), (244, 244, 240))
         for x, y in ((1, 1), (5, 4)):
@@ -42,20 +44,20 @@ class Rig:
 
     def sources(self):
         return {
-            "load": node("IVCoTLoad", model=self.file),
-            "queries": node("IVCoTEncodeCascade", encoder=["load", 1], prompt=PROMPT),
-            "other queries": node("IVCoTEncodeCascade", encoder=["load", 1], prompt=OTHER_PROMPT),
+            "0": node("IVCoTLoad", model=self.file),
+            "queries": node("IVCoTEncodeCascade", encoder=["0", 1], prompt=PROMPT),
+            "other queries": node("IVCoTEncodeCascade", encoder=["0", 1], prompt=OTHER_PROMPT),
             "conditioning": node("IVCoTConditioning", qs=["queries", 0], qm=["queries", 1]),
             "other conditioning": node("IVCoTConditioning", qs=["other queries", 0], qm=["other queries", 1]),
             "picture": node("LoadImage", image=f"picture {self.size}.png"),
             "left": node("LoadImageMask", image=f"left {self.size}.png", channel="red"),
-            "latent": node("VAEEncode", pixels=["picture", 0], vae=["load", 2]),
+            "latent": node("VAEEncode", pixels=["picture", 0], vae=["0", 2]),
             "other latent": node("LatentFlip", samples=["latent", 0], flip_method="y-axis: horizontally"),
             "operation": node("LatentOperationTonemapReinhard", multiplier=0.5),
             "noise": node("RandomNoise", noise_seed=0),
-            "sigmas": node("BasicScheduler", model=["load", 0], scheduler="normal", steps=STEPS, denoise=1.0),
+            "sigmas": node("BasicScheduler", model=["0", 0], scheduler="normal", steps=STEPS, denoise=1.0),
             "euler": node("KSamplerSelect", sampler_name="euler"),
-            "guider": node("BasicGuider", model=["load", 0], conditioning=["conditioning", 0]),
+            "guider": node("BasicGuider", model=["0", 0], conditioning=["conditioning", 0]),
         }
 
     def filled(self, kind, **given):
@@ -78,7 +80,7 @@ class Rig:
         return node(kind, **inputs, **given)
 
     def sampler(self, which, model=None, positive=None, negative=None, latent=None, **settings):
-        settings = {"model": model or ["load", 0], "seed": 0, "steps": STEPS, "cfg": 4.5, "denoise": 1.0} | settings
+        settings = {"model": model or ["0", 0], "seed": 0, "steps": STEPS, "cfg": 4.5, "denoise": 1.0} | settings
         latent = latent or ["conditioning", 2]
         if which == "ours":
             queries = {"qs": ["queries", 0], "qm": ["queries", 1], "width": 0, "height": 0, "batch": 1}
@@ -89,7 +91,7 @@ class Rig:
     def decode(self, nodes, latent):
         """Run `nodes` beside the sources, and decode the output `latent`."""
         ends = {
-            "decode": node("VAEDecode", samples=latent, vae=["load", 2]),
+            "decode": node("VAEDecode", samples=latent, vae=["0", 2]),
             "1": node("PreviewImage", images=["decode", 0]),
         }
         return self.server.run(self.sources() | nodes | ends)
@@ -102,3 +104,13 @@ class Rig:
         sockets = {"MODEL": ["model"], "LATENT": ["latent"], "CONDITIONING": ["positive", "negative"]}
         outputs = enumerate(self.schemas[kind]["output"])
         return {sockets[kind].pop(0): ["node", slot] for slot, kind in outputs if kind in SWEPT_TYPES and sockets[kind]}
+
+
+@pytest.fixture(scope="module", params=["demo", "sana15"])
+def rig(request, server):
+    """The miniature, with 8 pixels to a latent, and a reference model with 32 and random weights."""
+    if request.param == "demo":
+        return Rig(server, "demo", 64)
+    model = request.getfixturevalue("sana15").with_structure()
+    model.save(server.base / "models" / "ivcot" / "sana15.safetensors", overwrite=True)
+    return Rig(server, "sana15.safetensors", model.description.size, model.description.compression)

@@ -35,7 +35,8 @@ def test_two_hundred_mixed_prompts_leave_memory_flat(server):
         for inputs in inputs_of(graph, "IVCoTEncodeCascade"):
             inputs["prompt"] = f"{rng.randint(1, 5)} {rng.choice(['red', 'blue', 'green'])} squares"
         for inputs in (inputs for kind in SAMPLING for inputs in inputs_of(graph, kind)):
-            inputs.update(seed=count, steps=1, **({"width": rng.choice([32, 64, 96])} if "width" in inputs else {}))
+            width, height = rng.choice([(64, 64), (80, 56), (48, 96)])
+            inputs.update(seed=count, steps=1, **({"width": width, "height": height} if "width" in inputs else {}))
         if count % 10 == 9:
             graph["2"]["inputs"]["prompt"] = "a cat"
         assert server.run(graph).status == ("execution_error" if count % 10 == 9 else "execution_success")

@@ -27,19 +27,8 @@ def test_the_fast_preset_is_the_librarys(server, demo, steps):
 
 def test_the_stock_tiled_decoder_leaves_no_seam(server, demo):
     graph = workflow("text_to_image")
-    graph["3"]["inputs"].update(width=160, height=96, steps=2)
+    graph["3"]["inputs"].update(width=112, height=40, steps=2)
     graph["4"]["class_type"] = "VAEDecodeTiled"
     graph["4"]["inputs"].update(tile_size=64, overlap=0, temporal_size=64, temporal_overlap=8)
-    expected = demo.generate(prompts_of(graph), seed=seed_of(graph), width=160, height=96, steps=2)
-    assert_same(server.run(graph).pictures, expected)
-
-
-@pytest.mark.parametrize(
-    ("patch", "inputs"), [("ModelSamplingAuraFlow", {"shift": 3.0}), ("ModelComputeDtype", {"dtype": "fp16"})]
-)
-def test_stock_patches_that_assume_other_models_do_no_harm(server, patch, inputs):
-    graph = workflow("stock_ksampler")
-    (sampler,) = inputs_of(graph, "KSampler")
-    expected = server.run(graph).pictures
-    graph["patch"], sampler["model"] = node(patch, model=["1", 0], **inputs), ["patch", 0]
+    expected = demo.generate(prompts_of(graph), seed=seed_of(graph), width=112, height=40, steps=2)
     assert_same(server.run(graph).pictures, expected)

@@ -1,16 +1,20 @@
-"""Sana LoRAs, as PEFT and diffusers save them, through the stock loader of a real ComfyUI."""
+"""Sana LoRAs, as their trainers save them, through the stock loaders of a real ComfyUI."""
+
+import re
 
 import pytest
 import torch
-from comfy_server import assert_same, node, workflow
+from comfy_server import assert_same, inputs_of, node, workflow
 from diffusers import SanaPipeline, SanaTransformer2DModel
-from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
+from peft import LoKrConfig, LoraConfig, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save_file
+from stock_graphs import distance
 
 from ivcot_core import IVCoT
 
 PROMPT, STEPS = "three red circles", 6
 TARGETS = ["to_q", "to_k", "to_v", "to_out.0", "conv_point"]
+LOADERS = ("hook", "plain", "bypass")
 
 
 @pytest.fixture
@@ -19,14 +23,14 @@ def loras(server):
     return folder
 
 
-def adapted(demo, **settings):
+def adapted(demo, config=LoraConfig, **settings):
     torch.manual_seed(0)
     sana = SanaTransformer2DModel.from_config(demo.description.transformer)
     sana.load_state_dict(demo.network.denoiser.transformer.state_dict())
-    model = get_peft_model(sana, LoraConfig(r=4, target_modules=TARGETS, **settings))
+    model = get_peft_model(sana, config(r=4, target_modules=TARGETS, **settings))
     for name, weight in model.named_parameters():
-        if "lora_B" in name:
-            torch.nn.init.normal_(weight, std=0.03)
+        if "lora_B" in name or "lokr_w1" in name:
+            torch.nn.init.normal_(weight, std=0.03 if "lora_B" in name else 0.3)
     return model
 
 
@@ -41,7 +45,9 @@ def graph_with(lora, name="text_to_image", **load):
     graph["1"]["inputs"].update(load)
     graph["2"]["inputs"]["prompt"] = PROMPT
     (sampler,) = (n["inputs"] for n in graph.values() if n["class_type"].endswith("Sampler"))
-    sampler.update(seed=0, steps=STEPS)
+    sampler.update(
+        seed=0, steps=STEPS, **({"sampler_name": "euler", "scheduler": "normal"} if "scheduler" in sampler else {})
+    )
     if lora:
         sampler["model"] = ["lora", 0]
         graph["lora"] = node("LoraLoaderModelOnly", model=["1", 0], lora_name=lora, strength_model=1.0)
@@ -67,13 +73,50 @@ def test_a_diffusers_lora_has_the_strength_that_its_header_gives(server, demo, l
     assert_same(server.run(graph_with(file)).pictures, merged_by_peft(model).generate(PROMPT, steps=STEPS))
 
 
-def test_the_bypass_loader_applies_it_too(server, demo, loras):
+def through(loader, lora, **load):
+    """The stock_ksampler workflow with a LoRA from one of the three kinds of loader."""
+    graph = graph_with(None if loader == "hook" else lora, "stock_ksampler", **load)
+    (sampler,) = inputs_of(graph, "KSampler")
+    if loader == "bypass":
+        graph["lora"]["class_type"] = "LoraLoaderBypassModelOnly"
+    elif loader == "hook":
+        graph["hook"] = node("CreateHookLoraModelOnly", lora_name=lora, strength_model=1.0)
+        branches = {"positive_NEW": sampler["positive"], "negative_NEW": sampler["negative"], "hooks": ["hook", 0]}
+        graph["hooked"] = node("PairConditioningSetProperties", **branches, strength=1.0, set_cond_area="default")
+        sampler.update(positive=["hooked", 0], negative=["hooked", 1])
+    return graph
+
+
+@pytest.mark.parametrize(
+    ("config", "prefix"),
+    [(LoraConfig, None), (LoKrConfig, None), (LoKrConfig, "lycoris_"), (LoraConfig, "lora_transformer_")],
+)
+def test_every_loader_reads_each_trainers_names(server, demo, loras, config, prefix):
+    model = adapted(demo, config, **{"lora_alpha" if config is LoraConfig else "alpha": 4})
+    weights, file = get_peft_model_state_dict(model), f"{config.__name__} {prefix}.safetensors"
+    if prefix:
+        parts = {name: re.fullmatch(r"base_model\.model\.(.+)\.(lo(?:ra|kr)_.+)", name).groups() for name in weights}
+        weights = {
+            f"{prefix}{layer.replace('.', '_')}.{part.replace('_A', '_down').replace('_B', '_up')}": weights[name]
+            for name, (layer, part) in parts.items()
+        }
+    save_file(weights, loras / file)
+    plain, expected = (m.generate(PROMPT, steps=STEPS, solver="euler") for m in (demo, merged_by_peft(model)))
+    assert distance(*plain, *expected) > 0.5
+    for loader in LOADERS:
+        assert_same(server.run(through(loader, file)).pictures, expected)
+    assert_same(server.run(through("plain", None)).pictures, plain)
+
+
+def test_every_loader_changes_int8_weights_as_it_does_exact_ones(server, demo, loras):
+    if "int8" not in str(server.call("/object_info/IVCoTLoad")):
+        pytest.skip("TRANSITION")
     model = adapted(demo, lora_alpha=4)
-    model.save_pretrained(loras / "bypass")
-    graph = graph_with("bypass/adapter_model.safetensors")
-    graph["lora"]["class_type"] = "LoraLoaderBypassModelOnly"
-    assert_same(server.run(graph).pictures, merged_by_peft(model).generate(PROMPT, steps=STEPS))
-    assert_same(server.run(graph_with(None)).pictures, demo.generate(PROMPT, steps=STEPS))
+    model.save_pretrained(loras / "int8")
+    plain, expected = (m.generate(PROMPT, steps=STEPS, solver="euler") for m in (demo, merged_by_peft(model)))
+    for loader in (*LOADERS, "hook"):
+        graph = through(loader, "int8/adapter_model.safetensors", int8=True)
+        assert distance(*server.run(graph).pictures, *expected) < distance(*plain, *expected) / 2
 
 
 def test_a_lora_also_changes_fp8_weights(server, demo, loras):
@@ -87,10 +130,12 @@ def test_a_lora_also_changes_fp8_weights(server, demo, loras):
     ("name", "message"),
     [
         ("transformer.transformer_blocks.0.attn1.to_q.lora_A.weight", "another size of Sana"),
+        ("lycoris_transformer_blocks_0_attn1_to_q.lokr_w1", "another size of Sana"),
         ("transformer.single_transformer_blocks.0.attn.to_q.lora_A.weight", "No layer of this LoRA"),
         ("base_model.model.transformer_blocks.0.attn1.to_q.lora_magnitude_vector", "DoRA"),
     ],
 )
-def test_a_lora_that_cannot_apply_is_an_error(server, loras, name, message):
-    save_file({name: torch.ones(4, 2240)}, loras / f"{message}.safetensors")
-    assert message in server.run(graph_with(f"{message}.safetensors")).error
+def test_a_lora_that_cannot_apply_is_an_error_in_every_loader(server, loras, name, message):
+    save_file({name: torch.ones(4, 2240)}, loras / f"{name}.safetensors")
+    for loader in LOADERS:
+        assert message in server.run(through(loader, f"{name}.safetensors")).error

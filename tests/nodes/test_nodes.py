@@ -3,12 +3,12 @@
 import io
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from comfy_server import assert_same, node, workflow
 from PIL import Image
 from safetensors.torch import save_file
+from stock_graphs import distance
 
 from ivcot_core import IVCoT
 from ivcot_core.loading.catalog import DEMO_1_FILE
@@ -29,10 +29,6 @@ def from_picture(server, picture, **sampler):
     return text_to_image(latent=["11", 0], **sampler) | start
 
 
-def distance(first, second):
-    return np.abs(np.asarray(first, dtype=int) - np.asarray(second)).mean()
-
-
 @pytest.fixture(scope="module")
 def installed_base(server, base_file):
     """In the folder that extra_model_paths.yaml names."""
@@ -51,13 +47,18 @@ def test_everything_has_a_tooltip(server):
         )
 
 
+@pytest.mark.parametrize("words", ["prompt", "text encode"])
+def test_a_search_for_the_usual_words_finds_the_encoder(server, words):
+    assert words in server.call("/object_info/IVCoTEncodeCascade")["IVCoTEncodeCascade"]["search_aliases"]
+
+
 def test_qs_and_qm_cannot_be_cross_wired(server):
     assert "return_type_mismatch" in server.run(text_to_image(qs=["2", 1], qm=["2", 0])).error
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"width": 96, "height": 32, "batch": 3}, {"cfg": 1.0, "steps": 7}, {"negative": "a square", "seed": 2**64 - 1}],
+    [{"width": 96, "height": 48, "batch": 3}, {"cfg": 1.0, "steps": 7}, {"negative": "a square", "seed": 2**64 - 1}],
 )
 def test_sampler_options_mean_what_the_librarys_do(server, demo, options):
     assert_same(server.run(text_to_image(**options)).pictures, demo.generate(PROMPT, **options))
@@ -68,11 +69,11 @@ def test_an_empty_prompt_box_is_the_unconditional_text(server, demo):
 
 
 def test_a_stock_empty_latent_and_tiled_decoding_work(server, demo):
-    graph = workflow("stock_ksampler") | {"9": node("EmptyLatentImage", width=96, height=64, batch_size=2)}
+    graph = workflow("stock_ksampler") | {"9": node("EmptyLatentImage", width=80, height=56, batch_size=2)}
     graph["4"]["inputs"].update(latent_image=["9", 0], seed=0)
     tiling = {"tile_size": 512, "overlap": 64, "temporal_size": 64, "temporal_overlap": 8}
     graph["5"] = node("VAEDecodeTiled", **graph["5"]["inputs"], **tiling)
-    expected = demo.generate(graph["2"]["inputs"]["prompt"], width=96, batch=2, solver="euler")
+    expected = demo.generate(graph["2"]["inputs"]["prompt"], width=80, height=56, batch=2, solver="euler")
     assert_same(server.run(graph).pictures, expected)
 
 
@@ -103,11 +104,10 @@ def test_a_soft_mask_with_the_fast_preset_and_a_batch_draws_as_the_library_does(
     assert_same(server.run(graph).pictures, demo.generate(PROMPT, image=start, mask=ramp, **options))
 
 
-def test_progress_and_previews_arrive(server):
-    result = server.run(text_to_image(prompt="one blue square", seed=11), previews=True)
+def test_progress_arrives_with_previews_in_the_pictures_colours(server):
+    result = server.run(text_to_image(prompt="one red square", seed=11), previews=True)
     assert result.progress == list(range(1, 21))
-    last = Image.open(io.BytesIO(result.previews[-1]))
-    assert distance(last.resize((8, 8), Image.Resampling.BOX), result.pictures[0].reduce(8)) < 25
+    assert distance(Image.open(io.BytesIO(result.previews[-1])), *result.pictures) < 3
 
 
 def test_a_new_seed_reruns_only_sampler_and_decoder(server):
@@ -162,6 +162,8 @@ def test_queries_of_another_model_are_refused(server, installed_base, wires):
     ("graph", "message"),
     [
         (text_to_image(prompt="a cat"), "does not know 'cat'"),
+        (text_to_image(negative="blurry"), "The negative prompt: This model is a miniature"),
+        (text_to_image(width=512, height=512), "cannot count at 512 x 512"),
         (text_to_image(width=70), "multiple of 8"),
         (text_to_image(denoise=0.5), "needs a start latent"),
         (text_to_image("openuni-b-512"), "Could not download"),

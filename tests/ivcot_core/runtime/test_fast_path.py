@@ -45,7 +45,7 @@ def test_whole_or_tiled_the_autoencoder_equals_diffusers(autoencoders, batch, ro
 
 
 def test_decoding_tiles_by_itself_when_memory_runs_out(demo):
-    latents, sides = demo.sample(PROMPT, width=256, height=192, steps=2), []
+    latents, sides = demo.sample(PROMPT, steps=2).repeat(1, 1, 3, 4), []
     whole = demo.decode(latents)
 
     def small_card(_, inputs):
@@ -114,7 +114,7 @@ def assert_follows_every_change(plain, quick, tolerance):
     """Prompt, size, batch, steering and weights change between runs, and the first request comes back."""
     requests = [
         {},
-        {"width": 96, "batch": 2},
+        {"width": 96, "height": 48, "batch": 2},
         {"structure_from": "four blue circles", "structure_weight": 2.0},
         {"preset": "fast", "seed": 1},
         {},

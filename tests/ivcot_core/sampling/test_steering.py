@@ -120,11 +120,11 @@ def test_attention_shares_equal_a_direct_computation(demo, weight, timestep):
 
 @pytest.mark.parametrize("steps", [1, 20])
 def test_looking_at_attention_leaves_the_picture(demo, steps):
-    options = {"steps": steps, "batch": 2, "width": 96}
+    options = {"steps": steps, "batch": 2, "width": 96, "height": 48}
     views = demo.attention(A, **options)
     for view, picture in zip(views, demo.generate(A, **options), strict=True):
         assert np.abs(np.asarray(view.picture, dtype=int) - picture).max() <= 1
-        assert view.share.shape == (8, 12)
+        assert view.share.shape == (6, 12)
         assert 0 < view.share.min() < view.share.max() < 1
     assert not any(module._forward_pre_hooks for module in demo.network.modules())
 
