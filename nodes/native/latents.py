@@ -44,8 +44,8 @@ def picture_size(description: Description, samples: Tensor, compression: int | N
     """The width and height that `samples` stand for. Another model's give their size if they are empty."""
     if samples.is_nested or samples.ndim != 4:
         raise IVCoTError("This latent is for video, sound or 3D. Use Empty Latent Image or VAE Encode.")
-    if any(node.kind == "StableCascade_EmptyLatentImage" for node in upstream(LATENT_SOCKETS)):
-        raise IVCoTError("Stable Cascade's empty latents do not tell their size in pixels. Use Empty Latent Image.")
+    if any(node.kind.startswith("StableCascade_") for node in upstream(LATENT_SOCKETS)):
+        raise IVCoTError("This latent has the size of a stage of Stable Cascade. Use Empty Latent Image or VAE Encode.")
     channels, empty = samples.shape[1], not samples.any()
     if channels == description.latent_channels and not (empty and compression):
         compression = description.compression

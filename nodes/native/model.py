@@ -71,7 +71,10 @@ class _HostedDenoiser(nn.Module):
 
 
 class _Config(comfy.supported_models_base.BASE):
-    unet_extra_config: ClassVar[dict[str, Any]] = {"disable_unet_model_creation": True}
+    unet_extra_config: ClassVar[dict[str, Any]] = {
+        "disable_unet_model_creation": True,
+        "model_channels": 0,  # FreeU reads this, and can then be refused with a message
+    }
 
 
 class IVCoTSana(comfy.model_base.BaseModel):

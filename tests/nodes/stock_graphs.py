@@ -1,5 +1,7 @@
 """Graphs that put one stock node before both samplers, with its inputs filled in from its schema."""
 
+from functools import cached_property
+
 import numpy as np
 import pytest
 from comfy_server import node
@@ -99,11 +101,15 @@ class Rig:
     def draw(self, which, nodes=None, **wires):
         return self.decode((nodes or {}) | {"sampler": self.sampler(which, **wires)}, ["sampler", 0])
 
+    @cached_property
+    def plain(self):
+        return {which: self.draw(which).pictures for which in SAMPLERS}
+
     def wires(self, kind):
-        """The samplers' sockets that take the outputs of a node named "node"."""
+        """The samplers' sockets that take the outputs of a node with the id 9."""
         sockets = {"MODEL": ["model"], "LATENT": ["latent"], "CONDITIONING": ["positive", "negative"]}
         outputs = enumerate(self.schemas[kind]["output"])
-        return {sockets[kind].pop(0): ["node", slot] for slot, kind in outputs if kind in SWEPT_TYPES and sockets[kind]}
+        return {sockets[kind].pop(0): ["9", slot] for slot, kind in outputs if kind in SWEPT_TYPES and sockets[kind]}
 
 
 @pytest.fixture(scope="module", params=["demo", "sana15"])

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from comfy_server import ROOT, assert_same, inputs_of, node, prompts_of, seed_of, workflow
+from comfy_server import ROOT, assert_same, prompts_of, seed_of, workflow
 
 
 @pytest.mark.parametrize("script", ["partial_loading.py", "grouped_sampling.py", "without_private_calls.py"])

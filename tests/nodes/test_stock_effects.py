@@ -8,12 +8,12 @@ from comfy_server import assert_same, node
 from stock_graphs import SAMPLERS, distance, rig  # noqa: F401
 
 both_samplers = pytest.mark.parametrize("which", SAMPLERS)
-NODE = ["node", 0]
+NODE = ["9", 0]
 
 
 def test_a_compiled_model_draws_the_same_pictures(rig):
     """That backend traces as Inductor does, and needs no compiler."""
-    compiled = {"node": rig.filled("TorchCompileModel", backend="cudagraphs")}
+    compiled = {"9": rig.filled("TorchCompileModel", backend="cudagraphs")}
     other = {"positive": ["other conditioning", 0]}
     for which, settings in (("ours", {}), ("stock", {}), ("stock", other), ("ours", {"steps": 3, "seed": 1})):
         assert_same(rig.draw(which, compiled, model=NODE, **settings).pictures, rig.draw(which, **settings).pictures)
@@ -23,14 +23,14 @@ def test_a_compiled_model_draws_the_same_pictures(rig):
 def test_a_shift_given_as_its_logarithm_is_the_same_shift(rig, which):
     flux = rig.filled("ModelSamplingFlux", max_shift=math.log(2), base_shift=math.log(2))
     pictures = [
-        rig.draw(which, {"node": n}, model=NODE).pictures[0] for n in (flux, rig.filled("ModelSamplingSD3", shift=2))
+        rig.draw(which, {"9": n}, model=NODE).pictures[0] for n in (flux, rig.filled("ModelSamplingSD3", shift=2))
     ]
     assert distance(*pictures) < distance(pictures[0], *rig.draw(which).pictures) / 5
 
 
 @both_samplers
 def test_easycache_skips_steps(rig, which):
-    (picture,) = rig.draw(which, {"node": rig.filled("EasyCache", reuse_threshold=0.6)}, model=NODE, steps=20).pictures
+    (picture,) = rig.draw(which, {"9": rig.filled("EasyCache", reuse_threshold=0.6)}, model=NODE, steps=20).pictures
     assert int(re.findall(r"EasyCache - skipped (\d+)/20", (rig.server.base / "log.txt").read_text("utf-8"))[-1]) > 2
     assert distance(picture, *rig.draw(which, steps=20).pictures) < 8
 
@@ -46,7 +46,7 @@ def test_a_noise_mask_protects_its_half_through_two_samplers(rig, first, second)
     def half(latent, index):
         side = rig.size // rig.compression // 2
         cut = node("LatentCut", samples=[latent, 0], dim="x", index=index * side, amount=side)
-        return rig.decode(nodes | {"node": cut}, NODE).pictures
+        return rig.decode(nodes | {"9": cut}, NODE).pictures
 
     assert_same(half("second", 1), half("latent", 1))
     assert half("second", 0) != half("first", 0) != half("latent", 0)
@@ -75,7 +75,7 @@ def test_an_empty_latent_gives_its_size_whether_or_not_it_states_its_compression
     scale = 2 if size[1] < 64 else 1  # some of these nodes have a least size
     nodes = {
         "large": rig.filled(kind, width=size[0] * scale, height=size[1] * scale),
-        "node": node("LatentUpscaleBy", samples=["large", 0], upscale_method="area", scale_by=1 / scale),
+        "9": node("LatentUpscaleBy", samples=["large", 0], upscale_method="area", scale_by=1 / scale),
         "bare": node("RebatchLatents", latents=NODE, batch_size=1),
     }
     for latent in (NODE, ["bare", 0]):
@@ -85,7 +85,7 @@ def test_an_empty_latent_gives_its_size_whether_or_not_it_states_its_compression
 @both_samplers
 @pytest.mark.parametrize("kind", ["LatentUpscale", "LatentCrop", "LatentComposite", "LatentCompositeMasked"])
 def test_lengths_in_pixels_are_right_or_refused(rig, which, kind):
-    nodes = {"node": rig.filled(kind, **({"x": 32} if "Composite" in kind else {}))}
+    nodes = {"9": rig.filled(kind, **({"x": 32} if "Composite" in kind else {}))}
     for result in (rig.draw(which, nodes, latent=NODE, denoise=0.5, steps=1), rig.decode(nodes, NODE)):
         if rig.compression == 8:
             assert result.pictures[0].size == rig.picture.size
@@ -95,7 +95,7 @@ def test_lengths_in_pixels_are_right_or_refused(rig, which, kind):
 
 @both_samplers
 def test_the_miniature_refuses_the_default_empty_latent(rig, which):
-    nodes = {"node": node("EmptyLatentImage", width=512, height=512, batch_size=1)}
+    nodes = {"9": node("EmptyLatentImage", width=512, height=512, batch_size=1)}
     result = rig.draw(which, nodes, latent=NODE, steps=1)
     assert "cannot count at 512 x 512" in result.error if rig.file == "demo" else result.pictures[0].size == (512, 512)
 
@@ -106,7 +106,7 @@ def test_tiled_encoding_leaves_no_seam(rig):
         rig.filled(kind, pixels=["large", 0], **tile)
         for kind, tile in (("VAEEncode", {}), ("VAEEncodeTiled", {"tile_size": 64, "overlap": 0}))
     )
-    assert_same(*(rig.decode(nodes | {"node": encoder}, NODE).pictures for encoder in encoders))
+    assert_same(*(rig.decode(nodes | {"9": encoder}, NODE).pictures for encoder in encoders))
 
 
 @pytest.mark.parametrize("side", [0, 1])
@@ -117,7 +117,7 @@ def test_an_area_in_pixels_is_that_share_of_the_picture(rig, side):
         nodes = {
             "large": node("LatentUpscaleBy", samples=["latent", 0], upscale_method="nearest-exact", scale_by=2.0),
             "area": area,
-            "node": node("ConditioningCombine", conditioning_1=["area", 0], conditioning_2=["other conditioning", 0]),
+            "9": node("ConditioningCombine", conditioning_1=["area", 0], conditioning_2=["other conditioning", 0]),
         }
         return rig.draw("stock", nodes, positive=NODE, latent=["large", 0], denoise=0.9, steps=3)
 
@@ -134,7 +134,7 @@ def test_an_area_in_pixels_is_that_share_of_the_picture(rig, side):
 def test_where_no_positive_applies_the_negative_is_drawn_unguided(rig):
     never = rig.filled("ConditioningSetTimestepRange", start=1.0, end=1.0)
     expected = rig.draw("stock", positive=["conditioning", 1]).pictures
-    assert_same(rig.draw("stock", {"node": never}, positive=NODE).pictures, expected)
+    assert_same(rig.draw("stock", {"9": never}, positive=NODE).pictures, expected)
 
 
 def test_steering_follows_the_nodes_that_edit_a_conditioning(rig):
@@ -145,7 +145,7 @@ def test_steering_follows_the_nodes_that_edit_a_conditioning(rig):
     }
 
     def drawn(kind, **inputs):
-        return rig.draw("stock", nodes | {"node": node(kind, **inputs)}, positive=NODE)
+        return rig.draw("stock", nodes | {"9": node(kind, **inputs)}, positive=NODE)
 
     def average(to, towards):
         inputs = {"conditioning_to": to, "conditioning_from": towards, "conditioning_to_strength": 0.0}
@@ -156,6 +156,8 @@ def test_steering_follows_the_nodes_that_edit_a_conditioning(rig):
     assert_same(*(drawn("ConditioningZeroOut", conditioning=c).pictures for c in (steered, plain)))
     assert_same(average(steered, other), rig.draw("stock", positive=other).pictures)
     assert_same(average(other, steered), alone)
+    for multiplier, expected in ((1.0, alone), (0.0, drawn("ConditioningZeroOut", conditioning=plain).pictures)):
+        assert_same(drawn("ConditioningMultiply", conditioning=steered, multiplier=multiplier).pictures, expected)
     assert drawn("ConditioningConcat", conditioning_to=steered, conditioning_from=other).pictures
     assert "second is steered" in drawn("ConditioningConcat", conditioning_to=other, conditioning_from=steered).error
 
@@ -168,13 +170,13 @@ def test_guiders_draw_what_ksampler_does(rig, kind, cfg):
     given = {"DualCFGGuider": {"cond2": ["conditioning", 0]}, "DualModelGuider": {"negative": ["conditioning", 1]}}
     nodes = {
         "guider": rig.filled(kind, **({cfg: 4.5} if cfg else {}), **given.get(kind, {})),
-        "node": rig.filled("SamplerCustomAdvanced", latent_image=["conditioning", 2]),
+        "9": rig.filled("SamplerCustomAdvanced", latent_image=["conditioning", 2]),
     }
     assert_same(rig.decode(nodes, NODE).pictures, rig.draw("stock", cfg=4.5 if cfg else 1.0).pictures)
 
 
 def test_model_save_points_to_a_way_that_works(rig):
-    changed = {"node": rig.filled("UNetCrossAttentionMultiply", v=0.5)}
+    changed = {"9": rig.filled("UNetCrossAttentionMultiply", v=0.5)}
     assert "No loader could read" in rig.server.run(rig.sources() | {"1": rig.filled("ModelSave")}).error
     assert not list((rig.server.base / "output").glob("diffusion_models/*"))
     extraction = {
@@ -187,7 +189,7 @@ def test_model_save_points_to_a_way_that_works(rig):
     loader = node(
         "LoraLoaderModelOnly", model=["0", 0], lora_name=saved.rename(loras / saved.name).name, strength_model=1.0
     )
-    expected, found = (rig.draw("ours", nodes, model=NODE).pictures[0] for nodes in (changed, {"node": loader}))
+    expected, found = (rig.draw("ours", nodes, model=NODE).pictures[0] for nodes in (changed, {"9": loader}))
     assert distance(found, expected) < distance(found, *rig.draw("ours").pictures) / 10
 
 
@@ -195,7 +197,7 @@ def test_train_lora_moves_pictures_towards_its_own_and_leaves_the_model(rig):
     plain = rig.draw("ours").pictures
     nodes = {
         "train": rig.filled("TrainLoraNode", steps=12, learning_rate=0.003),
-        "node": rig.filled("LoraModelLoader", lora=["train", 0]),
+        "9": rig.filled("LoraModelLoader", lora=["train", 0]),
     }
     (target,) = rig.decode({}, ["latent", 0]).pictures
     assert distance(*rig.draw("ours", nodes, model=NODE).pictures, target) < distance(*plain, target)
@@ -205,7 +207,20 @@ def test_train_lora_moves_pictures_towards_its_own_and_leaves_the_model(rig):
 def test_models_of_two_sizes_are_not_merged(rig):
     nodes = {
         "2": node("IVCoTLoad", model="demo-base"),
-        "node": rig.filled("ModelMergeSimple", model2=["2", 0], ratio=0.5),
+        "9": rig.filled("ModelMergeSimple", model2=["2", 0], ratio=0.5),
     }
     result = rig.draw("stock", nodes, model=NODE)
     assert result.pictures != rig.draw("stock").pictures if rig.file == "demo" else "different sizes" in result.error
+
+
+@both_samplers
+def test_differential_diffusion_opens_a_grey_mask_late(rig, which):
+    nodes = {
+        "grey": node("SolidMask", value=0.1, width=rig.size, height=rig.size),
+        "masked": rig.filled("SetLatentNoiseMask", mask=["grey", 0]),
+        "9": rig.filled("DifferentialDiffusion"),
+    }
+    late, blended = (rig.draw(which, nodes, model=model, latent=["masked", 0]).pictures for model in (NODE, None))
+    (start,) = rig.decode({}, ["latent", 0]).pictures
+    assert late != blended
+    assert distance(*late, start) < distance(*rig.plain[which], start) / 2
