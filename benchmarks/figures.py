@@ -12,6 +12,7 @@ from ivcot_core.analysis.canvas import save_sheet
 
 _FIGURES, _WORKFLOWS, _THUMBNAIL = ROOT / "docs" / "figures", ROOT / "workflows", 320
 _SHOWN = ("three red circles", "five yellow triangles", "a green triangle above a yellow circle")
+_SKETCHED = "five blue squares"
 _PLANNED = ("four green triangles", "a red circle above a blue square")
 _SWAPPED = (
     ("two red circles", "four blue circles"),
@@ -19,11 +20,14 @@ _SWAPPED = (
 )
 
 
-def _run(server: Any, name: str, *prompts: str) -> list[Image.Image]:
+def _run(server: Any, name: str, *prompts: str, **perturbation: object) -> list[Image.Image]:
     graph = workflow(name)
     for inputs, prompt in zip(inputs_of(graph, "IVCoTEncodeCascade"), prompts, strict=False):
         inputs["prompt"] = prompt
-    return server.run(graph).pictures
+    for inputs in inputs_of(graph, "IVCoTPerturbQs"):
+        inputs.update(perturbation)
+    result = server.run(graph)
+    return [*result.shown["4"], *result.pictures] if name == "from_drawing" else result.pictures
 
 
 def _thumbnail(pictures: list[Image.Image]) -> Image.Image:
@@ -46,8 +50,11 @@ def _figures(server: Any) -> None:
         save_sheet(_FIGURES / f"{name}.png", [(caption, [picture]) for caption, picture in cells])
 
     shown = [(prompt, _run(server, "text_to_image", prompt)[0]) for prompt in _SHOWN]
-    sheet("readme", [*shown, ('the plan (Qs) of "five blue squares"', _run(server, "decode_plan")[0])])
-    planned = [(p, _run(server, "decode_plan", p)[::-1], _run(server, "perturb", p)[1]) for p in _PLANNED]
+    sheet("readme", [*shown, (f'the plan (Qs) of "{_SKETCHED}"', _run(server, "decode_plan", _SKETCHED)[0])])
+    planned = [
+        (p, _run(server, "decode_plan", p)[::-1], _run(server, "perturb", p, mode="random", strength=1)[1])
+        for p in _PLANNED
+    ]
     cells = [(f"{prompt}; its plan (Qs); random Qs", [*pair, damaged]) for prompt, pair, damaged in planned]
     save_sheet(_FIGURES / "figure-4.png", cells)
     swaps = []

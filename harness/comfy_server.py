@@ -54,6 +54,7 @@ class Result:
     error: str = ""
     outputs: dict = field(default_factory=dict)
     images: dict = field(default_factory=dict)
+    shown: dict = field(default_factory=dict)  # the pictures in our nodes' own panels
     cached: list = field(default_factory=list)
     progress: list = field(default_factory=list)
     previews: list = field(default_factory=list)
@@ -90,6 +91,9 @@ class Server:
                 self._note(events.recv(), result, on_progress)
         return result
 
+    def _opened(self, files):
+        return [Image.open(self.base / f["type"] / f["subfolder"] / f["filename"]).convert("RGB") for f in files]
+
     def _note(self, message, result, on_progress):
         if isinstance(message, bytes):
             result.previews.append(message[8:])
@@ -105,17 +109,16 @@ class Server:
         elif kind == "executed":
             result.outputs[data["node"]] = output = data["output"] or {}
             result.texts += filter(None, output.get("summary", output.get("text", [])))
-            shown = output.get("images", [])
-            files = [self.base / i["type"] / i["subfolder"] / i["filename"] for i in shown]
-            result.images[data["node"]] = [Image.open(file).convert("RGB") for file in files]
+            result.images[data["node"]] = self._opened(output.get("images", []))
+            result.shown[data["node"]] = self._opened(output.get("pictures", []))
         elif kind in ("execution_success", "execution_error", "execution_interrupted"):
             result.status, result.error = kind, data.get("exception_message", "")
 
 
 @contextmanager
-def comfyui(base, flags=("--cpu",)):
+def comfyui(base, flags=("--cpu",), hub=None):
     """The pack is linked under a name that is no Python identifier. `extra` takes models, and `site` packages."""
-    for folder in ("custom_nodes", "models/ivcot", "extra", "input", "site"):
+    for folder in ("custom_nodes", "extra", "input", "site"):
         (base / folder).mkdir(parents=True, exist_ok=True)
     if not (link := base / "custom_nodes" / "ComfyUI-IV-CoT").exists():
         link.symlink_to(ROOT)
@@ -126,6 +129,8 @@ def comfyui(base, flags=("--cpu",)):
     command += ["--base-directory", base, "--database-url", "sqlite:///:memory:"]
     command += ["--extra-model-paths-config", base / "paths.yaml"]
     environment = os.environ | {"PYTHONPATH": str(base / "site"), "HF_HUB_OFFLINE": "1"}
+    if hub:
+        environment |= {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": hub, "HF_HOME": str(base / "hf")}
     with (base / "log.txt").open("w") as log:
         process = server.process = subprocess.Popen(
             list(map(str, command)), cwd=COMFYUI, env=environment, stdout=log, stderr=log

@@ -10,6 +10,8 @@ from .model.config import NEUTRAL, Steering
 from .queries import Queries
 from .sampling.noise import generator
 
+_FULL_NOISE = 3  # standard deviations of Qs; noise of one leaves the plan legible to the denoiser
+
 
 def swap(look: Queries, structure: Queries, amount: float = 1.0) -> Queries:
     """The Qm of `look`, with its Qs moved `amount` of the way to that of `structure`, at the model's swap steering.
@@ -52,7 +54,7 @@ def perturb(queries: Queries, mode: Perturbation = "random", strength: float = 1
     """Damage Qs and leave Qm. Strength 0 changes nothing.
 
     random: move to Gaussian queries with the mean and standard deviation of Qs, the paper's experiment at strength 1.
-    noise: add Gaussian noise of `strength` times that deviation.
+    noise: add Gaussian noise, at strength 1 of three times that deviation.
     dropout: zero that share of the queries.
     zero: fade all of them towards zero.
     """
@@ -64,7 +66,7 @@ def perturb(queries: Queries, mode: Perturbation = "random", strength: float = 1
     if mode == "random":
         qs = qs.lerp(mean + spread * noise, strength)
     elif mode == "noise":
-        qs = qs + strength * spread * noise
+        qs = qs + strength * _FULL_NOISE * spread * noise
     elif mode == "dropout":
         dropped = torch.randperm(qs.shape[1], generator=generator(seed))[: round(strength * qs.shape[1])]
         qs = qs.index_fill(1, dropped.to(qs.device), 0)

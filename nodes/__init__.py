@@ -3,7 +3,7 @@
 from comfy_api.latest import ComfyExtension, io
 
 from .analyse import AttentionMaps, DecodePlan
-from .drawing import LayoutFromDrawing
+from .drawing import LayoutFromDrawing, offer_sample_pages
 from .edit import MorphPlans, PerturbQs, SteerStructure, SwapStructureQueries
 from .encode import EncodeCascade, QueriesToConditioning
 from .loaders import LoadIVCoT, register_models_folder
@@ -18,6 +18,7 @@ from .teach import TeachPlans
 class IVCoTExtension(ComfyExtension):
     async def on_load(self) -> None:
         register_models_folder()
+        offer_sample_pages()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [

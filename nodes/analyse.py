@@ -24,6 +24,7 @@ class DecodePlan(io.ComfyNode):
             display_name="Decode Plan",
             category=CATEGORY,
             description="Draws Qs alone, as a sketch. Needs a stage 1 or stage 2 IV-CoT checkpoint.",
+            search_aliases=["sketch", "show plan", "outlines"],
             inputs=[
                 model_input(),
                 vae_input(),
@@ -55,6 +56,7 @@ class AttentionMaps(io.ComfyNode):
             category=CATEGORY,
             description="Shows where cross-attention went to the plan (Qs) and where to the look (Qm). "
             "Needs a stage 2 IV-CoT checkpoint.",
+            search_aliases=["heatmap", "cross attention"],
             inputs=[TraceSocket.Input("trace", tooltip="From IV-CoT Sana Sampler."), vae_input()],
             outputs=[
                 io.Image.Output(

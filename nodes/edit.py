@@ -18,6 +18,7 @@ class SwapStructureQueries(io.ComfyNode):
             category=CATEGORY,
             description="Exchanges the plans of two prompts and keeps their looks, with the steering measured for the "
             "checkpoint. Needs a stage 2 IV-CoT checkpoint.",
+            search_aliases=["mix prompts", "layout transfer", "recombine"],
             inputs=[
                 *query_inputs("_a", " of prompt A"),
                 *query_inputs("_b", " of prompt B"),
@@ -27,7 +28,8 @@ class SwapStructureQueries(io.ComfyNode):
                     min=0.0,
                     max=1.0,
                     step=0.05,
-                    tooltip="1 exchanges the plans fully, 0 leaves each prompt its own, and values between blend them.",
+                    tooltip="1 exchanges the plans fully, and 0 leaves each prompt its own. From 0.4 to 0.8 they "
+                    "blend, into counts and shapes between the two.",
                 ),
             ],
             outputs=[
@@ -52,13 +54,15 @@ class PerturbQs(io.ComfyNode):
             display_name="Perturb Qs",
             category=CATEGORY,
             description="Damages the plan, to show what it controls. Needs a stage 2 IV-CoT checkpoint.",
+            search_aliases=["damage plan", "random queries", "ablation"],
             inputs=[
                 QsSocket.Input("qs", tooltip="The structural queries to damage."),
                 io.Combo.Input(
                     "mode",
                     options=list(PERTURBATIONS),
                     tooltip="random replaces the plan with random queries, as in the paper; noise adds noise to it; "
-                    "dropout blanks some of its queries; zero fades them all.",
+                    "dropout blanks some of its queries; zero fades them all. On demo the first two spoil the "
+                    "colours too, and the last two keep them.",
                 ),
                 io.Float.Input(
                     "strength",
@@ -66,7 +70,8 @@ class PerturbQs(io.ComfyNode):
                     min=0.0,
                     max=1.0,
                     step=0.05,
-                    tooltip="0 changes nothing; 1 is the full effect.",
+                    tooltip="0 changes nothing, and 1 is the full effect. On demo the plan gives way from 0.5 under "
+                    "dropout, from 0.7 under random and noise, and only near 1 under zero.",
                 ),
                 seed_input("Chooses the random queries, the noise or the blanked queries."),
             ],
@@ -85,8 +90,9 @@ class SteerStructure(io.ComfyNode):
             node_id="IVCoTSteerStructure",
             display_name="Steer Structure",
             category=CATEGORY,
-            description="Strengthens the plan's influence on the picture, in any sampler. It replaces the steering "
-            "that Swap and Morph take from the checkpoint. Weight 1 with guidance 0 is the paper's method.",
+            description="Strengthens a plan that the picture does not follow, in any sampler. One that is followed "
+            "already gains nothing. It replaces the steering that Swap and Morph take from the checkpoint.",
+            search_aliases=["structure weight", "structure guidance", "plan strength"],
             inputs=[
                 QsSocket.Input("qs", tooltip="The plan."),
                 io.Float.Input(
@@ -96,7 +102,8 @@ class SteerStructure(io.ComfyNode):
                     max=limits.MAX_STRUCTURE_WEIGHT,
                     step=0.1,
                     round=0.01,
-                    tooltip="How many times more attention the plan gets. It costs no time; too much drowns the look.",
+                    tooltip="How many times more attention the plan gets, at no cost. 1 is the paper's method. Stay "
+                    "within 0.3 to 3: below, demo loses the plan, and above, the look.",
                 ),
                 io.Float.Input(
                     "guidance",
@@ -104,8 +111,9 @@ class SteerStructure(io.ComfyNode):
                     min=0.0,
                     max=limits.MAX_STRUCTURE_GUIDANCE,
                     step=0.1,
-                    tooltip="Pushes away from the plan that a swap displaced, or else from the negative's. It is "
-                    "multiplied by cfg, and above 0 sampling takes half as long again.",
+                    tooltip="Pushes away from the plan that a swap displaced, or else from the negative's. 0 is the "
+                    "paper's method. 0.5 to 1.5 helps a weak plan; more adds objects and burns colours. Above 0 "
+                    "sampling takes half as long again.",
                 ),
             ],
             outputs=[QsSocket.Output("qs", tooltip="The same plan, with this steering.")],
@@ -124,11 +132,16 @@ class MorphPlans(io.ComfyNode):
             display_name="Morph Plans",
             category=CATEGORY,
             description="A batch of plans that goes from one to another. Needs a stage 2 IV-CoT checkpoint.",
+            search_aliases=["interpolate", "prompt travel", "animation"],
             inputs=[
                 QsSocket.Input("qs_start", tooltip="The first frame's plan. Sample with this prompt's Qm."),
                 QsSocket.Input("qs_end", tooltip="The last frame's plan."),
                 io.Int.Input(
-                    "frames", default=limits.DEFAULT_FRAMES, min=2, max=limits.MAX_BATCH, tooltip="Both ends included."
+                    "frames",
+                    default=limits.DEFAULT_FRAMES,
+                    min=2,
+                    max=limits.MAX_BATCH,
+                    tooltip="Both ends included. 4 to 12 show the change. All are sampled at once.",
                 ),
             ],
             outputs=[QsSocket.Output("qs", tooltip="One plan for each frame. All are drawn from the same noise.")],

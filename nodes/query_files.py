@@ -35,6 +35,7 @@ class SaveQueries(io.ComfyNode):
             display_name="Save Queries",
             category=CATEGORY,
             description="Writes Qs, with its steering, and Qm to the output folder, to reuse or to share.",
+            search_aliases=["save plan", "save conditioning", "download queries"],
             inputs=[
                 *query_inputs(),
                 io.String.Input(
@@ -67,6 +68,7 @@ class LoadQueries(io.ComfyNode):
             display_name="Load Queries",
             category=CATEGORY,
             description="Reads queries that Save Queries or `ivcot encode` wrote with the same model.",
+            search_aliases=["load plan", "load conditioning", "upload queries"],
             inputs=[
                 EncoderSocket.Input("encoder", tooltip="From Load IV-CoT."),
                 io.Combo.Input(
@@ -91,8 +93,6 @@ class LoadQueries(io.ComfyNode):
         from ..ivcot_core.loading.query_files import read_queries
 
         if (path := _saved_files().get(file)) is None:
-            raise IVCoTError(
-                f"There is no {file} in ComfyUI's input or output folder. Press R, and choose from the list."
-            )
+            raise IVCoTError(f"There is no {file} in ComfyUI's input or output folder. Upload it, or choose another.")
         encoded = Encoded(read_queries(path, like=encoder.negative(None)), encoder)
         return io.NodeOutput(encoded, encoded)

@@ -121,6 +121,7 @@ class TeachPlans(io.ComfyNode):
             category=CATEGORY,
             description="Teaches a model to plan from its own pictures, so that Swap and Perturb work. Cancel saves, "
             "and Run resumes.",
+            search_aliases=["train", "fine-tune", "openuni"],
             inputs=[
                 io.Combo.Input(
                     "model",
@@ -144,7 +145,8 @@ class TeachPlans(io.ComfyNode):
                     min=0.01,
                     max=100,
                     step=0.01,
-                    tooltip="Scales the pictures drawn, the steps and the time. 0.01 only checks that teaching runs.",
+                    tooltip="Scales the pictures drawn, the steps and the time. 1 to 3 teaches a model, and 0.01 only "
+                    "checks that teaching runs.",
                 ),
                 io.String.Input(
                     "pictures",

@@ -17,6 +17,7 @@ _WIDEST_GAP = 0.03  # in any outline that still counts as closed, as a share of 
 _OWN_GAPS = (0.3, 0.6)  # the same for a figure that would otherwise stay empty, as shares of its own size
 _SHORTEST_FAINT_LINE = 0.02  # as a share of the page's side
 _MARGIN = 0.05  # the share of a side in which a line along the whole page is a border
+_MOST_PAINTED, _MOST_INKED = 0.75, 0.25  # the shares of a page that mask strokes, and a line drawing, can cover
 _EIGHT_NEIGHBOURS = np.ones((3, 3))
 
 
@@ -52,6 +53,25 @@ def _lines(ink: np.ndarray) -> np.ndarray:
         if span > _SHORTEST_FAINT_LINE and np.median(ink[box][stroke]) > 1.25 * ruling:
             lines[box] |= stroke
     return lines
+
+
+def _mask_strokes(drawing: Image.Image) -> np.ndarray | None:
+    """What a mask editor has painted, which it stores as transparency. A transparent ground or margin is not that."""
+    if not drawing.has_transparency_data:
+        return None
+    strokes = 255 - np.asarray(drawing.convert("RGBA").getchannel("A"))
+    painted = strokes >= _LEAST_INK
+    masked_corners = painted[np.ix_([0, -1], [0, -1])].sum()
+    return strokes if 0 < painted.mean() < _MOST_PAINTED and masked_corners < 2 else None
+
+
+def _all_lines(drawing: Image.Image) -> np.ndarray:
+    """Mask strokes add to a drawing under them, and replace a photograph, which they trace."""
+    if (strokes := _mask_strokes(drawing)) is None:
+        return _lines(_ink(drawing))
+    under = _ink(drawing.convert("RGB"))
+    is_drawing = 0 < (under >= _LEAST_FAINT_INK).mean() < _MOST_INKED
+    return _lines(strokes) | _lines(under) if is_drawing else _lines(strokes)
 
 
 def _enclosed(lines: np.ndarray, reach: int) -> np.ndarray:
@@ -100,5 +120,5 @@ def silhouettes(drawing: Image.Image, description: Description, width: int | Non
     size = with_sides(drawing.size, width, height, multiple) or size_like(drawing.size, description.size, multiple)
     latent_shape(description, 1, *size)  # refuses an impossible size
     # Any ink in a pixel counts, so that thin lines outlast shrinking.
-    lines = Image.fromarray(_lines(_ink(drawing)).astype(np.float32)).resize(size, Image.Resampling.BOX)
+    lines = Image.fromarray(_all_lines(drawing).astype(np.float32)).resize(size, Image.Resampling.BOX)
     return torch.where(torch.from_numpy(_filled(np.asarray(lines) > 0)), _SHAPE, _PAPER).expand(1, 3, -1, -1)

@@ -1,8 +1,15 @@
 import shutil
 
 import pytest
+from frontend import opened_page
 
 from ivcot_core.loading.catalog import DC_AE, RELEASES
+
+
+@pytest.fixture(scope="module")
+def page(server):
+    with opened_page(server) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")

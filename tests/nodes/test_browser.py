@@ -1,69 +1,21 @@
-"""Every shipped workflow in ComfyUI's real frontend. The screenshots go to $IVCOT_SCREENSHOTS, if that is set."""
+"""Every shipped workflow in ComfyUI's real frontend."""
 
 import json
-import os
-import shutil
 from itertools import combinations
-from pathlib import Path
 
 import pytest
 from comfy_server import ROOT, workflow
+from frontend import graph_after, open_workflow, run, set_widget, shoot
 
 NAMES = sorted(path.stem for path in (ROOT / "workflows").glob("*.json"))
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 TEACHING_TIMEOUT = 900_000
-LISTEN = """() => {
-    for (const kind of ['execution_success', 'execution_error', 'execution_interrupted'])
-        app.api.addEventListener(kind, event => window.outcome = [kind, event.detail.exception_message])
-}"""
+IN_VIEW = "() => [...app.canvas.ds.visible_area]"
 BOXES = "() => app.graph.nodes.map(node => [node.title, [...node.getBounding()]])"
-
-
-@pytest.fixture(scope="module")
-def page(server):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("chrome")):
-        pytest.skip("Chromium is absent from the PATH")
-    from playwright.sync_api import sync_playwright
-
-    server.call("/api/settings", {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False})
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(viewport={"width": 1700, "height": 950}, reduced_motion="reduce")
-        page.set_default_timeout(120_000)
-        page.route(lambda url: not url.startswith(f"http://{server.address}/"), lambda route: route.abort())
-        page.goto(f"http://{server.address}/")
-        page.wait_for_function("window.LiteGraph?.registered_node_types?.IVCoTLoad && window.app?.graph?.nodes.length")
-        page.evaluate(LISTEN)
-        yield page
-        browser.close()
-
-
-def shoot(page, name):
-    if folder := os.environ.get("IVCOT_SCREENSHOTS"):
-        page.wait_for_timeout(1500)
-        page.screenshot(path=Path(folder, f"{name}.png"))
-
-
-def graph_after(page, opening):
-    """What the frontend would send to the server, once `opening` has replaced the graph."""
-    page.evaluate("() => { app.graph.clear(); window.outcome = null }")
-    opening()
-    page.wait_for_function("app.graph.nodes.length && !app.configuringGraph")
-    return page.evaluate("async () => (await app.graphToPrompt()).output")
-
-
-def open_workflow(page, name):
-    return graph_after(page, lambda: page.set_input_files("#comfy-file-input", ROOT / "workflows" / f"{name}.json"))
-
-
-def run(page):
-    page.get_by_test_id("queue-button").click()
-    assert page.wait_for_function("window.outcome").json_value()[0] == "execution_success", page.evaluate("outcome")
 
 
 def teach_briefly(page):
     """The page shows the time left, and then lists the result with no need to press R."""
-    page.evaluate("app.graph.getNodeById(1).widgets.find(widget => widget.name == 'effort').value = 0.01")
+    set_widget(page, 1, "effort", 0.01)
     page.get_by_test_id("queue-button").click()
     page.get_by_text("min left").wait_for(timeout=TEACHING_TIMEOUT)
     shoot(page, "teaching")
@@ -93,6 +45,7 @@ def test_a_workflow_equals_its_twin_runs_and_is_tidy(page, request, name):
     assert "What to try" in dict(boxes)
     assert [(a, b) for (a, first), (b, second) in combinations(boxes, 2) if overlap(first, second)] == []
     assert [title for title, box in boxes if not any(within(box, g["bounding"]) for g in saved["groups"])] == []
+    assert all(within(box, page.evaluate(IN_VIEW)) for _, box in boxes)
     left = {node["id"]: node["pos"][0] for node in saved["nodes"]}
     assert all(left[source] <= left[target] for _, source, _, target, *_ in saved["links"])
 

@@ -1,13 +1,10 @@
 """The workflows that show and steer the plan draw what the library does."""
 
-from random import Random
-
 import numpy as np
 import pytest
 from comfy_server import assert_same, inputs_of, node, prompts_of, seed_of, workflow
 
 from ivcot_core.edits import morph, steer, swap
-from train.demo.scores.from_drawing import random_drawings
 
 
 def test_decode_plan(server, demo):
@@ -31,13 +28,11 @@ def test_morph(server, demo):
     assert_same(server.run(graph).pictures, demo.generate(frames, seed=seed_of(graph)))
 
 
-def test_steering_in_the_stock_ksampler(server, demo):
+def test_steer(server, demo):
     graph = workflow("steer")
-    graph["5"]["inputs"].update(weight=2.0, guidance=0.5)
-    look, structure = map(demo.encode, prompts_of(graph))
-    expected = demo.generate(steer(swap(look, structure), 2, 0.5), solver="euler", seed=seed_of(graph, "KSampler"))
+    weak = swap(*map(demo.encode, prompts_of(graph)), 0.5)
+    expected = [demo.generate(plan, seed=seed_of(graph))[0] for plan in (weak, steer(weak, 1, 1.5))]
     assert_same(server.run(graph).pictures, expected)
-    assert server.run(workflow("steer")).pictures
 
 
 def test_a_steered_morph_in_both_samplers(server, demo):
@@ -60,20 +55,9 @@ def test_a_steered_morph_in_both_samplers(server, demo):
 def test_layout_then_look(server, demo):
     graph = workflow("layout_then_look")
     layout, look = prompts_of(graph)
-    expected = demo.generate(look, layout_from=layout, solver="euler", seed=seed_of(graph, "KSampler"))
+    graph["12"]["inputs"]["amount"] = 1  # KSampler draws a batch's noise otherwise than the library does
+    expected = demo.generate(look, layout_from=layout, switch=0.6, solver="euler", seed=seed_of(graph, "KSampler"))
     assert_same(server.run(graph).pictures, expected)
-
-
-def test_from_drawing(server, demo):
-    graph = workflow("from_drawing")
-    (prompt,), seed = prompts_of(graph), seed_of(graph)
-    picture, drawing = server.run(graph).pictures
-    assert np.abs(np.asarray(picture, dtype=int) - demo.generate(prompt, drawing=drawing, seed=seed)[0]).mean() < 1
-    (own,) = random_drawings(2, Random(3))[1:]
-    own.lines.resize((500, 500)).save(server.base / "input" / "mine.png")
-    graph["2"]["inputs"]["prompt"], graph["3"] = own.prompt, node("LoadImage", image="mine.png")
-    expected = demo.generate(own.prompt, drawing=own.lines.resize((500, 500)), seed=seed)
-    assert_same(server.run(graph).pictures[:1], expected)
 
 
 def test_saved_queries_pass_between_comfyui_and_the_library(server, demo):

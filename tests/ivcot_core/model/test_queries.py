@@ -115,7 +115,7 @@ def test_each_perturbation_does_what_it_says(demo):
     assert abs(torch.cosine_similarity(random.flatten(), queries.qs.flatten(), dim=0)) < 0.2
     assert random.std().item() == pytest.approx(queries.qs.std().item(), rel=0.1)
     assert (perturb(queries, "noise", 0.5).qs - queries.qs).std().item() == pytest.approx(
-        queries.qs.std().item() / 2, rel=0.1
+        1.5 * queries.qs.std().item(), rel=0.1
     )
     assert (~perturb(queries, "dropout", 0.25).qs.any(dim=2)).sum() == queries.qs.shape[1] / 4
     assert not perturb(queries, "zero").qs.any()

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from training_kit import encoded
 
 from ivcot_core.images import decode_picture
@@ -37,7 +37,29 @@ def photographed():
     return decode_picture(encoded(Image.fromarray(grainy), "JPEG", quality=60)), meant
 
 
+def masked(under, strokes, opacity=0.7):
+    """As ComfyUI's mask editor saves its pen: as transparency, over the picture that was opened."""
+    under = under.convert("RGBA")
+    under.putalpha(strokes.convert("L").point(lambda level: 255 - round(opacity * (255 - level))))
+    return under, page()[1]
+
+
+def photograph():
+    return Image.fromarray(np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)).resize((SIDE, SIDE))
+
+
+def rounded_corners():
+    card = Image.new("L", (SIDE, SIDE))
+    ImageDraw.Draw(card).rounded_rectangle((0, 0, SIDE - 1, SIDE - 1), 40, 255)
+    return masked(page()[0], card, opacity=1)
+
+
 PAGES = {
+    "mask pen on a blank page": lambda: masked(page([], [])[0], page()[0]),
+    "mask pen beside a drawn figure": lambda: masked(page(["black"], [LEFT])[0], page(["black"], [RIGHT])[0]),
+    "mask pen over a photograph": lambda: masked(photograph(), page()[0]),
+    "black on transparency": lambda: masked(Image.new("L", (SIDE, SIDE)), ImageOps.invert(page()[0]), opacity=1),
+    "transparent corners": rounded_corners,
     "black and orange": lambda: page(("black", "orange")),
     "black and white on grey": lambda: page(("black", "white"), paper="grey"),
     "pencil and a speck": lambda: page(("#bbb", "#bbb"), under=lambda draw: draw.point((480, 30), "black")),
