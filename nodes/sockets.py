@@ -1,7 +1,7 @@
 """The pack's socket types and what travels on them."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from comfy_api.latest import io
 
@@ -14,14 +14,11 @@ if TYPE_CHECKING:
     from ..ivcot_core.model.encoder import Encoder
 
 CATEGORY = "IV-CoT"
-ORIGIN_KEY, CONDITION_KEY, CONSECUTIVE_KEY = "ivcot_origin", "ivcot_condition", "ivcot_consecutive"
 
 EncoderSocket = io.Custom("IVCOT_ENCODER")
 QsSocket = io.Custom("IVCOT_QS")
 QmSocket = io.Custom("IVCOT_QM")
 TraceSocket = io.Custom("IVCOT_TRACE")
-
-Conditioning = list[list[Any]]
 
 
 @dataclass(frozen=True)
@@ -49,11 +46,6 @@ def branches(qs: Encoded, qm: Encoded, negative: str) -> tuple[Queries, Conditio
     """The joined queries, and both branches of guidance. An empty box selects the unconditional text."""
     queries = joined(qs, qm)
     return queries, *picture_conditions(queries, qm.encoder.negative(negative.strip() or None))
-
-
-def as_conditioning(condition: Condition, queries: Queries, consecutive: bool = False) -> Conditioning:
-    """ComfyUI repeats several contexts over a batch as a, b, a, b. With `consecutive` they serve it as a, a, b, b."""
-    return [[condition.context, {ORIGIN_KEY: queries.origin, CONDITION_KEY: condition, CONSECUTIVE_KEY: consecutive}]]
 
 
 def query_inputs(suffix: str = "", whose: str = "") -> list[io.Input]:

@@ -41,7 +41,7 @@ def test_a_steered_morph_in_both_samplers(server, demo):
     graph["5"]["inputs"].update(qs=["10", 0], batch=2, steps=4, seed=0)
     frames = steer(morph(*map(demo.encode, prompts_of(graph)), 2), 2, 0.5)
     assert_same(server.run(graph).pictures, demo.generate(frames, batch=2, steps=4))
-    stock = workflow("stock_ksampler")["4"]["inputs"] | {"steps": 4, "seed": 0}
+    stock = workflow("stock_ksampler")["4"]["inputs"] | {"steps": 4, "seed": 0, "scheduler": "normal"}
     graph["11"] = node("IVCoTConditioning", qs=["10", 0], qm=["2", 1])
     graph["5"] = node("KSampler", **stock | {"positive": ["11", 0], "negative": ["11", 1], "latent_image": ["11", 2]})
     assert_same(server.run(graph).pictures, demo.generate(frames, steps=4, solver="euler"))

@@ -34,6 +34,7 @@ def test_perturb(server, demo):
 
 def test_the_stock_ksampler_matches_the_library_under_euler(server, demo):
     graph = workflow("stock_ksampler")
+    graph["4"]["inputs"]["scheduler"] = "normal"
     expected = demo.generate(*prompts_of(graph), solver="euler", seed=seed_of(graph, "KSampler"))
     assert_same(server.run(graph).pictures, expected)
 
