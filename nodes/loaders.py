@@ -14,7 +14,7 @@ from ..ivcot_core.loading.recognition import may_be_a_generator
 from ..ivcot_core.loading.sources import Store
 from ..ivcot_core.loading.stamps import Stamp, stamp
 from ..ivcot_core.model.config import Description
-from .page import shown
+from .page import say, shown
 from .reloading import Reloading
 from .sockets import CATEGORY, EncoderSocket
 from .teach_process import WORK_SUFFIX
@@ -108,6 +108,13 @@ class LoadIVCoT(io.ComfyNode):
                     tooltip="For the same picture sooner; neither has been tried on a GPU yet. cuda-graphs needs an "
                     "NVIDIA card that holds the whole model. compile also needs Triton, and its first picture is slow.",
                 ),
+                io.Boolean.Input(
+                    "int8",
+                    default=False,
+                    optional=True,
+                    tooltip="Keeps the weights in 8 bits and multiplies in them: half the memory, and faster on CPUs "
+                    "with AVX-512 VNNI. Pictures change slightly. Its speed on a GPU has not been measured.",
+                ),
             ],
             outputs=[
                 io.Model.Output("model", tooltip="The Sana denoiser, for IV-CoT Sana Sampler or any stock sampler."),
@@ -123,11 +130,13 @@ class LoadIVCoT(io.ComfyNode):
         return f"{model and folder_paths.get_full_path(FOLDER, model)} {_RELOADING.fingerprint(model)}"
 
     @classmethod
-    def execute(cls, model: str, fp8: bool = False, acceleration: str = "none") -> io.NodeOutput:
+    def execute(cls, model: str, fp8: bool = False, acceleration: str = "none", int8: bool = False) -> io.NodeOutput:
         from .native import load_into_comfy
 
         with _RELOADING.watching(model):
-            denoiser, encoder, vae = load_into_comfy(locate_model(model), models_folders(), fp8, acceleration)
+            denoiser, encoder, vae = load_into_comfy(
+                locate_model(model), models_folders(), fp8, acceleration, int8, say
+            )
         summary = _summary(encoder.description)
         logging.info("IV-CoT loaded %s: %s", model, summary)
         return io.NodeOutput(denoiser, encoder, vae, ui=shown(summary))
