@@ -1,38 +1,45 @@
 """Load Reasoner, and the socket that it feeds."""
 
-import logging
 from pathlib import Path
 
+import comfy.model_management as management
 import folder_paths
 from comfy_api.latest import io
-from server import PromptServer
 
-from ..ivcot_core.loading.catalog import DEMO, REASONERS
+from ..ivcot_core.errors import IVCoTError
+from ..ivcot_core.loading.catalog import DEMO, JUDGES, REASONERS
+from ..ivcot_core.loading.sources import Source, Store
+from ..ivcot_core.reasoning.kinds import describes_judge, describes_reasoner, is_judge
 from .loaders import FOLDER, models_folders
+from .page import say, shown
+from .reloading import Reloading
 from .sockets import CATEGORY
 
 REASONING_CATEGORY = f"{CATEGORY}/reasoning"
 ReasonerSocket = io.Custom("IVCOT_REASONER")
 _KNOWN = {DEMO: DEMO} | {f"{name} ({release.gigabytes} GB)": name for name, release in REASONERS.items()}
+_KNOWN |= {f"{hub_id.partition('/')[2]} (judge, {gigabytes} GB)": hub_id for hub_id, gigabytes in JUDGES.items()}
+_RELOADING = Reloading()
 
 
-def _config_file(folder: str) -> Path:
-    return Path(folder_paths.get_full_path_or_raise(FOLDER, f"{folder}/config.json"))
+def _folder(name: str) -> Path:
+    return Path(folder_paths.get_full_path_or_raise(FOLDER, f"{name}/config.json")).parent
 
 
-def _holds_a_reasoner(folder: str) -> bool:
+def _is_usable(name: str) -> bool:
     try:
-        return b'"mask_token_id"' in _config_file(folder).read_bytes()
-    except OSError:  # a broken link must not keep the nodes from loading
+        config = Source(_folder(name)).config("config.json")
+    except (OSError, IVCoTError):  # a broken link or file must not keep the nodes from loading
         return False
+    return describes_reasoner(config) or describes_judge(config)
 
 
 def _folder_names() -> list[str]:
-    """Those that hold a masked-diffusion model, apart from the downloads of the known names."""
+    """Those that hold a reasoner or a judge, apart from the downloads of the known names."""
     files = map(Path, folder_paths.get_filename_list(FOLDER))
     folders = {file.parent.as_posix() for file in files if file.name == "config.json"}
-    folders -= {release.hub_id for release in REASONERS.values()}
-    return sorted(filter(_holds_a_reasoner, folders))
+    folders -= {release.hub_id for release in REASONERS.values()} | JUDGES.keys()
+    return sorted(filter(_is_usable, folders))
 
 
 class LoadReasoner(io.ComfyNode):
@@ -42,34 +49,48 @@ class LoadReasoner(io.ComfyNode):
             node_id="IVCoTLoadReasoner",
             display_name="Load Reasoner",
             category=REASONING_CATEGORY,
-            description="Loads MMaDA or LaViDa, diffusion language models that answer questions about pictures.",
+            description="Loads a reasoner (MMaDA or LaViDa), which answers questions about pictures, or a judge, a "
+            "small vision-language model that ranks them.",
+            search_aliases=["load judge", "vlm", "mmada", "lavida"],
             inputs=[
                 io.Combo.Input(
                     "model",
                     options=[*_KNOWN, *_folder_names()],
-                    tooltip="demo is a bundled miniature that knows only coloured shapes. The other two take any "
-                    "question, and download the size shown on first use. Your own folders go in models/ivcot.",
+                    tooltip="demo is a bundled miniature that knows only coloured shapes. The 17 GB models take any "
+                    "question. The judges are small, and serve Pick Best only. Each downloads the size shown on first "
+                    "use. Your own folders go in models/ivcot.",
                 ),
                 io.Boolean.Input(
                     "fp8",
                     default=False,
                     optional=True,
-                    tooltip="Keeps most weights in 8 bits: about 10 GB in place of 17. Replies can change.",
+                    tooltip="Keeps most weights in 8 bits: about 10 GB in place of 17. Replies and scores can change.",
+                ),
+                io.Boolean.Input(
+                    "int8",
+                    default=False,
+                    optional=True,
+                    tooltip="As small as fp8, and also multiplies in 8 bits, which is faster on recent CPUs. Choose "
+                    "one of the two.",
                 ),
             ],
             outputs=[ReasonerSocket.Output("reasoner", tooltip="For Ask a Picture and Pick Best.")],
-            hidden=[io.Hidden.unique_id],
+            has_intermediate_output=True,
         )
 
     @classmethod
-    def execute(cls, model: str, fp8: bool = False) -> io.NodeOutput:
+    def fingerprint_inputs(cls, model: str | None = None, **_: object) -> int:
+        return _RELOADING.fingerprint(model)
+
+    @classmethod
+    def execute(cls, model: str, fp8: bool = False, int8: bool = False) -> io.NodeOutput:
+        from .native.host import model_precision, report_progress
+        from .native.judge import NativeJudge
         from .native.reasoner import NativeReasoner
 
-        def announce(notice: str) -> None:
-            logging.info("IV-CoT: %s", notice)
-            PromptServer.instance.send_progress_text(notice, cls.hidden.unique_id)
-
-        loaded = NativeReasoner(_KNOWN.get(model) or _config_file(model).parent, models_folders(), fp8, announce)
-        vocabulary = loaded.reasoner.network.defaults.vocabulary
-        announce(f"A miniature for trying the pack. {vocabulary.summary}" if vocabulary else f"Loaded {model}.")
-        return io.NodeOutput(loaded)
+        precision = model_precision(management.get_torch_device(), fp8, int8)
+        location, store = _KNOWN.get(model) or _folder(model), Store(models_folders(), report_progress, say)
+        with _RELOADING.watching(model):
+            kind = NativeJudge if is_judge(location, store) else NativeReasoner
+            loaded = kind(location, store, precision)
+        return io.NodeOutput(loaded, ui=shown(loaded.summary))

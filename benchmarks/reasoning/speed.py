@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ivcot_core.loading.catalog import DEMO_REASONER_FOLDER
 from ivcot_core.loading.sources import Source
 from ivcot_core.reasoning.branches import Branches
-from ivcot_core.reasoning.decoding import Predict, decode
+from ivcot_core.reasoning.decoding import Predict, SpecialTokens, decode
 from ivcot_core.reasoning.equations import position_step_penalty
 from ivcot_core.reasoning.models import layout
 from ivcot_core.reasoning.models.chat import Chat
@@ -103,6 +103,7 @@ def _now() -> float:
 
 def _measure(network: Network, prompt: Tensor, loop: _Loop, methods: bool, cached: bool) -> tuple[_Times, list[int]]:
     layer, marks = network.backbone.llama.layers[0], list[float]()
+    special = SpecialTokens(network.chat.mask, network.chat.end_of_turn, network.chat.end_of_text)
     settings = Settings(length=_LENGTH, steps=8 if cached else 2, gamma=0.5 * methods, guidance=0.5 * methods)
     with (
         layer.register_forward_pre_hook(lambda *_: marks.append(-_now())),
@@ -111,7 +112,7 @@ def _measure(network: Network, prompt: Tensor, loop: _Loop, methods: bool, cache
         start = _now()
         predict = loop(network, prompt[: 1 + methods], cached)
         ready, prompt_layer = _now(), sum(marks)
-        tokens = decode(predict, network.chat.mask, settings, lambda *_: None).tokens
+        tokens = decode(predict, special, settings, lambda *_: None).tokens
         step, step_layer = (_now() - ready) / settings.steps, (sum(marks) - prompt_layer) / settings.steps
     return _Times(prompt_layer, ready - start - prompt_layer, step_layer, step - step_layer), tokens
 

@@ -2,55 +2,80 @@
 
 import argparse
 import json
+import sys
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..errors import IVCoTError
 from ..files import PICTURE_FORMATS, atomic_write, refuse_existing
-from ..loading.catalog import DEMO, REASONERS
-from ..reasoning.settings import INTERACTIVE, SCHEDULES, SCORES, Settings
+from ..loading.catalog import DEMO, JUDGES, REASONERS
+from ..reasoning.ranking import DEFAULT_THRESHOLD, check_ranking
+from ..reasoning.settings import INTERACTIVE, PRESETS, SCHEDULES, SCORES, Settings
 from .flags import add_models_dir, add_runtime_flags
 from .startup import lasting_imports
 
 if TYPE_CHECKING:
+    from PIL import Image
+
+    from ..reasoning.judge import Judge
     from ..reasoning.reasoner import Reasoner
 
 
-def add_reasoner_flags(command: argparse.ArgumentParser) -> None:
+def add_reasoner_flags(command: argparse.ArgumentParser, judges: bool = False) -> None:
     add = command.add_argument
     names = ", ".join(f"{name} (a {release.gigabytes} GB download)" for name, release in REASONERS.items())
+    names += "".join(f", {name} (a judge, {gigabytes} GB)" for name, gigabytes in JUDGES.items() if judges)
     add("--model", default=DEMO, help=f"{names}, a folder or a hub id (default: demo, a miniature that knows shapes)")
     add("--image-tokenizer", metavar="DIR", help="MMaDA's MAGVITv2 (default: magvitv2 beside the model, or the hub's)")
     add_models_dir(command)
     add_runtime_flags(command)
 
 
+def _runtime_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    import torch
+
+    options = {name: getattr(arguments, name) for name in ("device", "fp8", "int8", "offload", "models_dir")}
+    return options | {"dtype": arguments.dtype and getattr(torch, arguments.dtype)}
+
+
 def reasoner_from(arguments: argparse.Namespace) -> "Reasoner":
     with lasting_imports():
-        import torch
-
         from ..reasoning.reasoner import Reasoner
 
-    return Reasoner.load(
-        arguments.model,
-        image_tokenizer=arguments.image_tokenizer,
-        device=arguments.device,
-        dtype=arguments.dtype and getattr(torch, arguments.dtype),
-        fp8=arguments.fp8,
-        offload=arguments.offload,
-        models_dir=arguments.models_dir,
-    )
+    return Reasoner.load(arguments.model, image_tokenizer=arguments.image_tokenizer, **_runtime_options(arguments))
 
 
-def _ask(arguments: argparse.Namespace) -> None:
+def _ranker_from(arguments: argparse.Namespace) -> "Reasoner | Judge":
+    with lasting_imports():
+        from ..loading.sources import Store
+        from ..reasoning.kinds import is_judge
+
+    if not is_judge(arguments.model, Store.at(arguments.models_dir)):
+        return reasoner_from(arguments)
+    with lasting_imports():
+        from ..reasoning.judge import Judge
+
+    return Judge.load(arguments.model, **_runtime_options(arguments))
+
+
+def _check_figure(arguments: argparse.Namespace) -> None:
     figure = arguments.figure
-    arguments.pdm |= figure is not None
-    settings = Settings(**{field.name: getattr(arguments, field.name) for field in fields(Settings)})
     if figure and figure.suffix.lower() not in PICTURE_FORMATS:
         raise IVCoTError(f"--figure must name a file that ends in {', '.join(PICTURE_FORMATS)}, not {figure}.")
     if figure and not arguments.overwrite:
         refuse_existing(figure, "add --overwrite")
+
+
+def _save_figure(figure: "Image.Image", path: Path) -> None:
+    with atomic_write(path) as partial:
+        figure.save(partial, PICTURE_FORMATS[path.suffix.lower()], quality=95)
+
+
+def _ask(arguments: argparse.Namespace) -> None:
+    arguments.pdm |= arguments.figure is not None
+    settings = Settings(**{field.name: getattr(arguments, field.name) for field in fields(Settings)})
+    _check_figure(arguments)
     with lasting_imports():
         from tqdm import tqdm
 
@@ -62,24 +87,42 @@ def _ask(arguments: argparse.Namespace) -> None:
         reply = reasoner.reply(picture, arguments.question, settings, lambda *_: bar.update())
     readings = {name: getattr(reply, name) for name in ("text", "reasoning", "answer", "answer_step")}
     print(json.dumps(readings | asdict(reply)) if arguments.json else reply.text)
-    if figure:
-        with atomic_write(figure) as partial:
-            unmasking_figure(reply).save(partial, PICTURE_FORMATS[figure.suffix.lower()], quality=95)
+    for note in reply.notes:
+        print(note, file=sys.stderr)
+    if arguments.figure:
+        _save_figure(unmasking_figure(reply), arguments.figure)
 
 
 def _pick(arguments: argparse.Namespace) -> None:
+    check_ranking(len(paths := arguments.images), arguments.threshold)
+    _check_figure(arguments)
     with lasting_imports():
         from ..images import read_picture
+        from ..reasoning.sheet import ranking_sheet
 
-    for path in arguments.images:
+    for path in paths:
         read_picture(path)  # a bad file is reported before a model is loaded
-    chances = reasoner_from(arguments).match(arguments.images, arguments.prompt)
-    for chance, path in sorted(zip(chances, arguments.images, strict=True), key=lambda pair: -pair[0]):
-        print(f"{chance:.4f}\t{path}")
+    ranking = _ranker_from(arguments).rank(paths, arguments.prompt, threshold=arguments.threshold)
+    rows = [{"file": str(paths[index]), **ranking.candidates[index]._asdict()} for index in ranking.order]
+    if arguments.json:
+        print(json.dumps({"matched": ranking.matched, "pictures": rows}))
+    else:
+        print("\n".join("{score:.4f}\t{file}".format(**row) for row in rows), flush=True)
+        faults = ["{file}: {fault}".format(**row) for row in rows if row["fault"]]
+        print(*faults, ranking.summary, sep="\n", file=sys.stderr)
+    if arguments.figure:
+        _save_figure(ranking_sheet(ranking, paths), arguments.figure)
+
+
+def _add_output_flags(command: argparse.ArgumentParser, in_json: str, in_figure: str) -> None:
+    command.add_argument("--json", action="store_true", help=f"print {in_json}")
+    command.add_argument("--figure", type=Path, metavar="FILE", help=f"draw {in_figure}")
+    command.add_argument("--overwrite", action="store_true", help="replace --figure if it exists")
 
 
 def _add_decoding_flags(command: argparse.ArgumentParser) -> None:
     add, switch = command.add_argument_group("decoding").add_argument, argparse.BooleanOptionalAction
+    add("--preset", choices=PRESETS, default=INTERACTIVE.preset, help="fast takes fewer steps (default: %(default)s)")
     add("--think", action=switch, default=INTERACTIVE.think, help="add the model's request for reasoning (default: on)")
     add("--system", metavar="TEXT", help="the system message (default: the model's own)")
     add("--length", type=int, default=INTERACTIVE.length, help="tokens in the reply (default: %(default)s)")
@@ -98,9 +141,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     ask.set_defaults(run=_ask)
     ask.add_argument("image", type=Path, help="a picture file")
     ask.add_argument("question")
-    ask.add_argument("--json", action="store_true", help="print the answer, the tokens and their steps too")
-    ask.add_argument("--figure", type=Path, metavar="FILE", help="draw the unmasking order and the PDM curve")
-    ask.add_argument("--overwrite", action="store_true", help="replace --figure if it exists")
+    _add_output_flags(ask, "the answer, the tokens and their steps too", "the unmasking order and the PDM curve")
     add_reasoner_flags(ask)
     _add_decoding_flags(ask)
 
@@ -110,4 +151,8 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     pick.set_defaults(run=_pick)
     pick.add_argument("prompt", help="what the pictures should show")
     pick.add_argument("images", type=Path, nargs="+", metavar="IMAGE", help="picture files")
-    add_reasoner_flags(pick)
+    pick.add_argument(
+        "--threshold", type=float, default=DEFAULT_THRESHOLD, help="the score of a match (default: %(default)s)"
+    )
+    _add_output_flags(pick, "whether any matches, and each one's score and fault", "the candidates with their scores")
+    add_reasoner_flags(pick, judges=True)

@@ -40,9 +40,10 @@ _PROCESSOR_FILES = (
 
 def _processor_files(source: Source) -> list[str]:
     """Models differ in which files they have. The hub is asked only until they are on this computer."""
-    names = [name for name in _PROCESSOR_FILES if source.find(name)]
-    if _TOKENIZER_CONFIG not in names or set(names).isdisjoint(_PROCESSOR_CONFIGS):
-        names = source.existing(_PROCESSOR_FILES)
+    beside = Source(source.file(_CONFIG).parent).existing(_PROCESSOR_FILES)  # a whole set is never mixed with another
+    local = [name for name in _PROCESSOR_FILES if source.find(name)]
+    whole = (names for names in (beside, local) if _TOKENIZER_CONFIG in names and set(names) & set(_PROCESSOR_CONFIGS))
+    names = next(whole, None) or source.existing(_PROCESSOR_FILES)
     return [name for name in names if name not in _TOKENIZER_PARTS or _TOKENIZER not in names]
 
 

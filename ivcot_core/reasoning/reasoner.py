@@ -2,9 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -12,23 +11,27 @@ from PIL import Image
 from torch import Tensor
 
 from ..errors import IVCoTError
-from ..images import as_viewed, on_white, read_picture
 from ..limits import MAX_QUESTION_CHARACTERS
 from ..loading.catalog import REASONERS
 from ..loading.download import Progress
 from ..loading.sources import Location, Store
 from ..runtime.devices import Device, usable_device
 from ..runtime.precision import Precision
-from .branches import Branches, embed_prompt
-from .decoding import decode, require_numbers
+from .branches import Branches, RefreshedBranches, embed_prompt
+from .decoding import Predict, SpecialTokens, decode, require_numbers, silent
 from .equations import probabilities
 from .loading import load_reasoner
 from .models.network import Network
+from .pictures import Shown, as_rgb
+from .ranking import DEFAULT_THRESHOLD, Candidate, Ranking, check_ranking
 from .reply import Reply
-from .settings import Schedule, Score, Settings
+from .settings import Preset, Schedule, Score, Settings
 
-MATCH_QUESTION = "Does the picture show {prompt}? Answer yes or no."
+_SHOWS = "Does the picture show {prompt}?"
+MATCH_QUESTION = f"{_SHOWS} Answer yes or no."
 VERDICT_LENGTH = 2  # the word, and the end of the turn
+_EXPLAINING = Settings(think=True, preset="fast")
+_Frame = tuple[list[int], list[int]]  # the tokens before the picture, and those after it
 
 
 class NoRoomError(IVCoTError):
@@ -39,24 +42,32 @@ class Seen(NamedTuple):
     """A picture as one reasoner's embeddings, [tokens, width]."""
 
     embeds: Tensor
+    picture: Image.Image
+    box: tuple[int, int, int, int] | None  # the part of `picture` that they show, if not all of it
+
+    @property
+    def unseen(self) -> str:
+        if not self.box:
+            return ""
+        (width, height), (left, top, right, bottom) = self.picture.size, self.box
+        sides = f"{left} px at the left and right" if width > height else f"{top} px at the top and bottom"
+        return (
+            f"The model saw only the middle {right - left} x {bottom - top} of this {width} x {height} picture, and "
+            f"not the {sides}. Pad the picture to a square to ask about all of it."
+        )
 
 
-Picture = Image.Image | Location | Seen
+Picture = Shown | Seen
 
 
-def _silent(done: int, total: int) -> None:
-    pass
+def _listed(images: Picture | Sequence[Picture]) -> Sequence[Picture]:
+    return [images] if isinstance(images, Image.Image | str | os.PathLike | Seen) else images
 
 
-def _as_rgb(image: Image.Image | Location) -> Image.Image:
-    if not isinstance(image, Image.Image):
-        return on_white(read_picture(Path(image)))
-    if 0 in image.size:
-        raise IVCoTError(f"The picture is empty: {image.width} x {image.height} pixels.")
-    try:
-        return on_white(as_viewed(image))
-    except OSError as error:  # Pillow reads a file only now
-        raise IVCoTError(f"The picture is damaged ({error}). Save it again as a PNG.") from error
+def _subject(prompt: str) -> str:
+    if not prompt.strip():
+        raise IVCoTError("The prompt is empty. Write what the pictures should show.")
+    return prompt.strip().rstrip(".")
 
 
 class Reasoner:
@@ -72,6 +83,7 @@ class Reasoner:
         device: Device = None,
         dtype: torch.dtype | None = None,
         fp8: bool = False,
+        int8: bool = False,
         offload: bool = False,
         models_dir: Location | Sequence[Location] | None = None,
     ) -> "Reasoner":
@@ -79,17 +91,19 @@ class Reasoner:
 
         With `offload`, the layers' matrices stay in host memory, and each is sent to the device for its turn.
         """
-        device = usable_device(device)
-        precision = Precision.on(device, dtype, fp8)
+        precision = Precision.on(device := usable_device(device), dtype, fp8, int8)
         store = replace(Store.at(models_dir), announce=lambda notice: print(notice, file=sys.stderr))
         network = load_reasoner(model, image_tokenizer, store)
         network.store_as(precision, device, offload)
         return cls(network)
 
     @torch.no_grad()
-    def look(self, image: Picture) -> Seen:
-        """Encode a picture, or the file of one, for several questions."""
-        return image if isinstance(image, Seen) else Seen(self.network.look(_as_rgb(image)))
+    def look(self, image: Picture, whole: bool = False) -> Seen:
+        """Encode a picture, or the file of one, for several questions. With `whole`, MMaDA pads it and cuts nothing."""
+        if isinstance(image, Seen) and not (whole and image.box):
+            return image
+        picture = image.picture if isinstance(image, Seen) else as_rgb(image)
+        return Seen(self.network.look(picture, whole), picture, None if whole else self.network.crop_box(picture.size))
 
     def ask(
         self,
@@ -107,7 +121,8 @@ class Reasoner:
         schedule: Schedule | None = None,
         prefix_cache: bool | None = None,
         pdm: bool = Settings.pdm,
-        progress: Progress = _silent,
+        preset: Preset = Settings.preset,
+        progress: Progress = silent,
     ) -> Reply:
         """Answer a question about a picture. None stands for the model's own default.
 
@@ -123,6 +138,7 @@ class Reasoner:
             schedule: how many positions are unmasked at each step.
             prefix_cache: read the prompt once, so that it never attends to the reply.
             pdm: measure how much each token depends on the picture.
+            preset: "fast" also commits every token that the model is sure of, and stops at the reply's end.
             progress: is called with the steps done and the steps in all.
         """
         settings = Settings(
@@ -137,47 +153,91 @@ class Reasoner:
             schedule=schedule,
             prefix_cache=prefix_cache,
             pdm=pdm,
+            preset=preset,
         )
         return self.reply(image, question, settings, progress)
 
     @torch.no_grad()
-    def reply(self, image: Picture, question: str, settings: Settings, progress: Progress = _silent) -> Reply:
+    def reply(self, image: Picture, question: str, settings: Settings, progress: Progress = silent) -> Reply:
         """`ask`, with its options already checked."""
-        defaults = self.network.defaults
-        settings = replace(settings, schedule=settings.schedule or defaults.schedule)
+        defaults, chat = self.network.defaults, self.network.chat
+        cached = defaults.prefix_cache if settings.prefix_cache is None else settings.prefix_cache
+        settings = replace(settings, schedule=settings.schedule or defaults.schedule, prefix_cache=cached)
         if not question.strip():
             raise IVCoTError("The question is empty. Write what you want to know about the picture.")
-        question = defaults.think.replace("{question}", question.strip()) if settings.think else question
-        unconditional = bool(settings.guidance or settings.pdm)
-        prompt = self._prompt(image, question, settings.system, settings.length, unconditional)
-        cached = defaults.prefix_cache if settings.prefix_cache is None else settings.prefix_cache
-        decoded = decode(Branches(self.network, prompt, cached), self.network.chat.mask, settings, progress)
-        return Reply(*decoded, self.network.chat.pieces(decoded.tokens))
+        request = defaults.think.replace("{question}", question.strip()) if settings.think else question
+        frame, seen = self._frame(request, settings.system, settings.length), self.look(image)
+        prompt = self._prompt(frame, seen, settings.length, unconditional=bool(settings.guidance or settings.pdm))
+        refreshed = settings.fast and not cached
+        predict: Predict = (
+            RefreshedBranches(self.network, prompt) if refreshed else Branches(self.network, prompt, cached)
+        )
+        special = SpecialTokens(chat.mask, chat.end_of_turn, chat.end_of_text)
+        decoded = decode(predict, special, settings, progress)
+        end = special.end_of(torch.tensor(decoded.tokens))
+        pieces = chat.pieces(decoded.tokens[:end]) + [""] * (settings.length - end)
+        return Reply(
+            **decoded._asdict(),
+            pieces=pieces,
+            cut_off=end == settings.length,
+            question=question,
+            settings=settings,
+            unseen=seen.unseen,
+        )
+
+    def match(self, images: Picture | Sequence[Picture], prompt: str, progress: Progress = silent) -> list[float]:
+        """For each picture, seen whole, the probability of yes when asked whether it shows `prompt`."""
+        return [chances[0] for _, chances in self._verdicts(_listed(images), prompt, progress)]
+
+    def rank(
+        self,
+        images: Picture | Sequence[Picture],
+        prompt: str,
+        *,
+        threshold: float = DEFAULT_THRESHOLD,
+        progress: Progress = silent,
+    ) -> Ranking:
+        """The scores of `match`. For each picture that fails, the model is asked for its reasons."""
+        check_ranking(len(images := _listed(images)), threshold)
+        candidates = []
+        for seen, (yes, no, *declined) in self._verdicts(images, prompt, progress):
+            fault = ""
+            if yes < threshold:
+                reply = self.reply(seen, _SHOWS.format(prompt=_subject(prompt)), _EXPLAINING)
+                fault = "Cannot tell. " * (sum(declined) > max(yes, no)) + (reply.reasoning or reply.text)
+            candidates.append(Candidate(yes, " ".join(fault.split())))
+        return Ranking(prompt, candidates, threshold)
 
     @torch.no_grad()
-    def match(self, images: Picture | Sequence[Picture], prompt: str, progress: Progress = _silent) -> list[float]:
-        """For each picture, the probability of yes rather than no when asked whether it shows `prompt`."""
-        if not prompt.strip():
-            raise IVCoTError("The prompt is empty. Write what the pictures should show.")
-        images = [images] if isinstance(images, Image.Image | str | os.PathLike | Seen) else images
-        network, question = self.network, MATCH_QUESTION.format(prompt=prompt.strip().rstrip("."))
-        masks, chances = torch.full([VERDICT_LENGTH], network.chat.mask), []
-        words = [sorted({network.chat.spell(form)[0] for form in (word, word.title())}) for word in ("yes", "no")]
+    def _verdicts(
+        self, images: Sequence[Picture], prompt: str, progress: Progress
+    ) -> Iterator[tuple[Seen, list[float]]]:
+        """Each picture, with the probabilities of yes, of no and, if the model can, of declining to say."""
+        network, question = self.network, MATCH_QUESTION.format(prompt=_subject(prompt))
+        masks, verdicts = torch.full([VERDICT_LENGTH], network.chat.mask), ("yes", "no")
+        words = [sorted({network.chat.spell(form)[0] for form in (word, word.title())}) for word in verdicts]
+        words += [network.chat.spell(network.decline)[:1]] if network.decline else []
+        frame = self._frame(question, None, VERDICT_LENGTH)
         for done, image in enumerate(images, start=1):
-            embeds = self._prompt(image, question, None, VERDICT_LENGTH, unconditional=False)
+            embeds = self._prompt(frame, seen := self.look(image, whole=True), VERDICT_LENGTH, unconditional=False)
             logits = Branches(network, embeds, network.defaults.prefix_cache)(masks, torch.tensor([0]))[0, 0]
-            verdicts = require_numbers(torch.stack([logits[ids].logsumexp(dim=0) for ids in words]))
-            chances.append(probabilities(verdicts)[0].item())
+            yield (
+                seen,
+                probabilities(require_numbers(torch.stack([logits[i].logsumexp(dim=0) for i in words]))).tolist(),
+            )
             progress(done, len(images))
-        return chances
 
-    def _prompt(self, image: Picture, question: str, system: str | None, length: int, unconditional: bool) -> Tensor:
+    def _frame(self, question: str, system: str | None, length: int) -> _Frame:
+        """A question that cannot be put is refused here, before the picture costs anything."""
         system = self.network.defaults.system if system is None else system
         if (size := len(question) + len(system)) > MAX_QUESTION_CHARACTERS:
             raise NoRoomError(f"The question has {size:,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}.")
         before, after = self.network.frame(self._understood(question.strip()), system)
-        self._require_room(question=len(before) + len(after), reply=length)  # before the picture costs anything
-        picture = self.look(image).embeds
+        self._require_room(question=len(before) + len(after), reply=length)
+        return before, after
+
+    def _prompt(self, frame: _Frame, seen: Seen, length: int, unconditional: bool) -> Tensor:
+        (before, after), picture = frame, seen.embeds
         self._require_room(question=len(before) + len(after), picture=len(picture), reply=length)
         return embed_prompt(self.network, before, picture, after, unconditional)
 

@@ -2,9 +2,11 @@
 
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from statistics import fmean
+
+from .settings import Settings
 
 # How replies introduce their answers, most explicit first. The group is the answer.
 _MARKERS = [
@@ -21,22 +23,40 @@ _MARKERS = [
 
 def _last_marker(text: str) -> re.Match[str] | None:
     """What a model thinks aloud is not its answer."""
+    if text.count("<think>") > text.count("</think>"):
+        return None
     start = thought.start() if (thought := re.search(r"</think>\s*\S", text)) else 0
     return next((found[-1] for marker in _MARKERS if (found := list(marker.finditer(text, start)))), None)
 
 
+def _without_tags(text: str) -> str:
+    return re.sub(r"</?think>", "", text).strip()
+
+
 @dataclass(frozen=True)
 class Reply:
-    """Each list has one entry for each position."""
+    """The first four lists have one entry for each position."""
 
     tokens: list[int]
     commit_steps: list[int]  # counted from 0
     pdm: list[float] | None  # at the step that committed the position, if it was measured
-    pieces: list[str]  # what each token adds to the text
+    pieces: list[str]  # what each token adds to the text; nothing, from the token that ends the reply onwards
+    guided_positions: list[int] = field(default_factory=list)  # where VRG chose another token than the model alone
+    cut_off: bool = False  # no token ends the reply, so it may have needed a greater length
+    question: str = ""
+    settings: Settings = field(default_factory=Settings)
+    unseen: str = ""  # a sentence about the part of the picture that the model was not shown, if there is one
 
     @property
     def text(self) -> str:
         return "".join(self.pieces).strip()
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know to trust the text."""
+        where = "" if self.answer else ", before its answer"
+        cut = f"The reply was cut off at {len(self.tokens)} tokens{where}. Raise length."
+        return [note for note in (self.cut_off and cut, self.unseen) if note]
 
     @property
     def steps(self) -> int:
@@ -44,18 +64,19 @@ class Reply:
 
     @property
     def answer(self) -> str:
-        """What the reply marks as its answer or, if it marks nothing, all of it."""
-        marker = _last_marker(self.text)
-        return marker[1].strip().rstrip("*.") if marker else self.text
+        """What the reply marks as its answer or, if it marks nothing, all of it. An unfinished sentence is none."""
+        if marker := _last_marker(self.text):
+            return marker[1].strip().rstrip("*.")
+        return "" if self.cut_off and len(self.text.split()) > 1 else self.text
 
     @property
     def reasoning(self) -> str:
         """What comes before the answer. A sentence that runs into the answer is kept whole."""
         if not (marker := _last_marker(self.text)):
-            return ""
+            return "" if self.answer else _without_tags(self.text)
         before = self.text[: marker.start()].rstrip(" *$")
         runs_on = re.search(r"[\w,]\Z", before) and not marker[0].startswith("<")
-        return re.sub(r"</?think>", "", self.text if runs_on else before).strip()
+        return _without_tags(self.text if runs_on else before)
 
     @property
     def answer_start(self) -> int:

@@ -8,7 +8,8 @@ from ..limits import MAX_REPLY_TOKENS, MAX_VISUAL_GUIDANCE, check_choice, check_
 
 Score = Literal["confidence", "margin", "entropy", "left_to_right"]
 Schedule = Literal["uniform", "shift"]
-SCORES, SCHEDULES = get_args(Score), get_args(Schedule)
+Preset = Literal["standard", "fast"]
+SCORES, SCHEDULES, PRESETS = get_args(Score), get_args(Schedule), get_args(Preset)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,11 +27,13 @@ class Settings:
     schedule: Schedule | None = None
     prefix_cache: bool | None = None
     pdm: bool = False
+    preset: Preset = "standard"
 
     def __post_init__(self) -> None:
         for name, value in (("length", self.length), ("steps", self.steps), ("block", self.block_length)):
             check_whole(name, value, 1, MAX_REPLY_TOKENS)
         check_choice("score", self.score, SCORES)
+        check_choice("preset", self.preset, PRESETS)
         if self.schedule is not None:
             check_choice("schedule", self.schedule, SCHEDULES)
         check_range("gamma", self.gamma, 0, 1)
@@ -48,6 +51,10 @@ class Settings:
             raise IVCoTError(
                 f"{self.blocks} blocks cannot share {self.steps} steps equally. Use a multiple of {self.blocks}."
             )
+
+    @property
+    def fast(self) -> bool:
+        return self.preset == "fast"
 
     @property
     def block_length(self) -> int:

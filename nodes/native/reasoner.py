@@ -1,6 +1,6 @@
 """A reasoner under ComfyUI's memory management."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import comfy.model_management as management
@@ -9,10 +9,12 @@ from PIL import Image
 
 from ...ivcot_core.loading.sources import Store
 from ...ivcot_core.reasoning.loading import load_reasoner
-from ...ivcot_core.reasoning.reasoner import VERDICT_LENGTH, Reasoner
+from ...ivcot_core.reasoning.ranking import Ranking
+from ...ivcot_core.reasoning.reasoner import Reasoner
 from ...ivcot_core.reasoning.reply import Reply
 from ...ivcot_core.reasoning.settings import Settings
-from .host import make_ready, model_precision, report_progress
+from ...ivcot_core.runtime.precision import Precision
+from .host import make_ready, report_progress
 from .offloading import make_offloadable
 
 _FRAME_TOKENS = 1200  # a picture, and the words that go around a question
@@ -21,17 +23,19 @@ _BYTES_PER_LOGIT = 32  # both branches, their guided sum, and its probabilities 
 
 
 class NativeReasoner:
-    def __init__(
-        self, model: str | Path, folders: Sequence[Path], fp8: bool, announce: Callable[[str], object]
-    ) -> None:
-        network = load_reasoner(model, None, Store(folders, report_progress, announce))
-        device = management.get_torch_device()
-        precision = model_precision(device, fp8)
+    def __init__(self, model: str | Path, store: Store, precision: Precision) -> None:
+        network = load_reasoner(model, None, store)
         self._dtype = precision.dtype
         network.store_as(precision)
         make_offloadable(network)
         self.reasoner = Reasoner(network)
-        self.patcher = ModelPatcher(network, device, management.unet_offload_device())
+        self.patcher = ModelPatcher(network, management.get_torch_device(), management.unet_offload_device())
+
+    @property
+    def summary(self) -> str:
+        if vocabulary := self.reasoner.network.defaults.vocabulary:
+            return f"A miniature for trying the pack. {vocabulary.summary}"
+        return "A reasoner, for Ask a Picture and Pick Best."
 
     def ask(self, pictures: Sequence[Image.Image], question: str, settings: Settings) -> list[Reply]:
         self._load(question, settings.length)
@@ -44,9 +48,9 @@ class NativeReasoner:
             replies.append(self.reasoner.reply(picture, question, settings, progress))
         return replies
 
-    def match(self, pictures: Sequence[Image.Image], prompt: str) -> list[float]:
-        self._load(prompt, VERDICT_LENGTH)
-        return self.reasoner.match(pictures, prompt, report_progress)
+    def rank(self, pictures: Sequence[Image.Image], prompt: str, threshold: float) -> Ranking:
+        self._load(prompt, Settings.length)
+        return self.reasoner.rank(pictures, prompt, threshold=threshold, progress=report_progress)
 
     def _load(self, question: str, length: int) -> None:
         """With room for two branches' keys and values in every layer, one layer's activations, and the logits."""

@@ -2,8 +2,9 @@ import shutil
 
 import pytest
 from frontend import opened_page
+from tiny_judges import llava, save_judge
 
-from ivcot_core.loading.catalog import DC_AE, RELEASES
+from ivcot_core.loading.catalog import DC_AE, JUDGES, RELEASES
 
 
 @pytest.fixture(scope="module")
@@ -20,3 +21,9 @@ def placed_openuni(server, sana15):
     for hub_id, part in ((release.mllm, "mllm"), (release.sana, "sana"), (DC_AE, "vae")):
         shutil.copytree(sana15.parts[part], models / hub_id)
     return release
+
+
+@pytest.fixture(scope="session")
+def placed_judge(server):
+    """A tiny random judge, placed where the smallest published one would be downloaded to."""
+    return save_judge(llava, server.base / "models" / "ivcot" / min(JUDGES, key=JUDGES.get))

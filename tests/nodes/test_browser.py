@@ -35,6 +35,7 @@ def within(inner, outer):
 def test_a_workflow_equals_its_twin_runs_and_is_tidy(page, request, name):
     if name.startswith("openuni"):
         request.getfixturevalue("placed_openuni")
+        request.getfixturevalue("placed_judge")
     assert open_workflow(page, name) == workflow(name)
     (teach_briefly if name == "teach" else run)(page)
     shoot(page, name)

@@ -9,17 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ivcot_core import IVCoTError
-from ivcot_core.reasoning.decoding import decode
+from ivcot_core.reasoning.decoding import SpecialTokens, decode
 from ivcot_core.reasoning.reply import Reply
 from ivcot_core.reasoning.schedules import commit_counts
 from ivcot_core.reasoning.settings import SCHEDULES, SCORES, Settings
 
-MASK = 99
+MASK, END, PADDING = SPECIAL = SpecialTokens(99, 7, 8)
 
 
 def decoded(logits, **options):
     """`logits` is [branches, length, vocabulary], whatever has been committed."""
-    return decode(lambda tokens, at: logits[:, at], MASK, Settings(length=logits.shape[1], **options), lambda *_: None)
+    return decode(
+        lambda tokens, at: logits[:, at], SPECIAL, Settings(length=logits.shape[1], **options), lambda *_: None
+    )
 
 
 def sure_of(*chances):
@@ -49,9 +51,10 @@ def test_the_head_sees_only_undecided_positions_and_blocks_go_in_turn(sizes, sco
 
     options = {"score": score, "schedule": schedule, "gamma": gamma}
     settings = Settings(length=blocks * size, steps=blocks * steps, block=size, **options)
-    tokens, commit_steps, _ = decode(predict, MASK, settings, lambda *_: None)
+    tokens, commit_steps, _, guided = decode(predict, SPECIAL, settings, lambda *_: None)
     assert asked == [{step // steps} for step in range(blocks * steps)]
     assert tokens == (1.5 * logits[0] - 0.5 * logits[1]).argmax(dim=1).tolist()
+    assert guided == [position for position, token in enumerate(tokens) if token != logits[0, position].argmax()]
     assert Counter(commit_steps) == dict(enumerate(commit_counts(schedule, size, steps) * blocks))
 
 
@@ -84,6 +87,47 @@ def test_pdm_is_the_hellinger_distance_and_changes_nothing():
     assert Reply([1, 2, 3], [1, 0, 1], [0.2, 0.5, 0.4], ["a", "b", "c"]).pdm_curve == pytest.approx([0.5, 0.3])
 
 
+def test_the_fast_preset_commits_what_is_sure_at_once_and_the_rest_in_order():
+    logits = sure_of(0.95, 0.6, 0.99, 0.8, 0.91, 0.7)
+    assert decoded(logits, steps=6, gamma=0, guidance=0, preset="fast").commit_steps == [0, 3, 0, 1, 0, 2]
+
+
+def test_psp_still_holds_back_the_end_in_the_fast_preset():
+    """At the first step each place costs 0.5 * 11/12 / 11 of the confidence, so 0.99 stays sure for two more places."""
+    steps = decoded(sure_of(*[0.99] * 12), steps=12, guidance=0, preset="fast").commit_steps
+    assert steps == sorted(steps) and steps.count(0) == 3 and max(steps) == 3
+
+
+def test_vrg_decides_what_is_sure_and_what_is_written_in_the_fast_preset():
+    logits = torch.cat([sure_of(0.85, 0.92, 0.6), sure_of(0.2, 0.99, 0.999)])
+    result = decoded(logits, steps=3, gamma=0, preset="fast")
+    assert (result.tokens, result.commit_steps, result.guided_positions) == ([0, 0, 1], [0, 1, 0], [2])
+
+
+@pytest.mark.parametrize("end", [END, PADDING])
+def test_the_fast_preset_stops_when_only_padding_is_left(end):
+    logits = torch.zeros(1, 12, 9)
+    logits[0, :2, 1], logits[0, 2, end] = 1, 20
+    result = decoded(logits, steps=12, block=4, gamma=0, guidance=0, preset="fast")
+    assert (result.tokens, result.commit_steps) == ([1, 1, end] + [PADDING] * 9, [1, 2] + [0] * 10)
+
+
+@given(
+    sizes=st.tuples(st.integers(1, 3), st.integers(1, 5), st.integers(0, 6)),
+    sharpness=st.sampled_from([1, 10]),
+    score=st.sampled_from(SCORES),
+    schedule=st.sampled_from(SCHEDULES),
+)
+def test_the_fast_preset_finishes_within_the_steps_with_the_same_words(sizes, sharpness, score, schedule):
+    blocks, steps, size = sizes[0], sizes[1], sizes[1] + sizes[2]
+    logits = sharpness * torch.randn(2, blocks * size, 9, generator=torch.Generator().manual_seed(size))
+    options = {"steps": blocks * steps, "block": size, "score": score, "schedule": schedule, "pdm": True}
+    standard, fast = (decoded(logits, preset=preset, **options) for preset in ("standard", "fast"))
+    end = SPECIAL.end_of(torch.tensor(standard.tokens))
+    assert fast.tokens[: end + 1] == standard.tokens[: end + 1] and MASK not in fast.tokens
+    assert set(fast.commit_steps) == set(range(max(fast.commit_steps) + 1)) <= set(standard.commit_steps)
+
+
 def test_outputs_that_are_not_numbers_are_refused():
     with pytest.raises(IVCoTError, match="not numbers"):
         decoded(torch.full((1, 2, 3), math.nan), steps=1, guidance=0)
@@ -100,6 +144,7 @@ def test_outputs_that_are_not_numbers_are_refused():
         ({"steps": 2.5}, "steps must be a whole number"),
         ({"gamma": math.nan}, "gamma must be from 0 to 1"),
         ({"guidance": -1}, "guidance must be from 0"),
+        ({"preset": "quick"}, "preset must be one of standard"),
         ({"score": "best"}, "score must be one of confidence"),
         ({"schedule": "cosine"}, "schedule must be one of uniform"),
     ],
@@ -131,6 +176,24 @@ def test_a_reply_splits_into_reasoning_and_answer(text, reasoning, answer):
     reply = Reply([0] * len(text), list(range(len(text))), None, list(text))
     assert (reply.reasoning, reply.answer) == (reasoning, answer)
     assert reply.answer_step == text.rindex(answer) + answer.startswith("\\")
+
+
+@pytest.mark.parametrize(
+    ("text", "reasoning", "answer"),
+    [
+        ("I see three red circles. Answer:", "I see three red circles. Answer:", ""),
+        ("I see three red circles.", "I see three red circles.", ""),
+        ("<think>Perhaps the answer is B, but", "Perhaps the answer is B, but", ""),
+        ("I see two. Answer: two", "I see two.", "two"),
+        ("B.", "", "B."),
+    ],
+)
+def test_a_reply_that_was_cut_off_says_so_and_makes_up_no_answer(text, reasoning, answer):
+    reply = Reply([0] * len(text), [0] * len(text), None, list(text), cut_off=True)
+    assert (reply.reasoning, reply.answer, reply.answer_step is None) == (reasoning, answer, not answer)
+    assert reply.notes == [
+        f"The reply was cut off at {len(text)} tokens{', before its answer' * (not answer)}. Raise length."
+    ]
 
 
 def test_an_empty_reply_has_no_answer_step():

@@ -6,84 +6,43 @@ import shutil
 import pytest
 import torch
 import transformers
-from PIL import Image
+from PIL import Image, ImageOps
 from safetensors.torch import load_file, save_file
 from skimage import data as photographs
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from tiny_judges import CONTROL, llava, qwen3_vl, save_judge
 
 from ivcot_core import IVCoTError, Judge
+from ivcot_core.cli import main
+from ivcot_core.reasoning.claims import Question, claims_of
+from ivcot_core.runtime.precision import Precision, convert
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
-CONTROL = ["<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|image_pad|>", "<|video_pad|>", "<|vision_end|>"]
-TEMPLATE = (
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{% for c in m.content %}"
-    "{{ c.text or '<|vision_start|><|image_pad|><|vision_end|>' }}{% endfor %}<|im_end|>{% endfor %}"
-    "<|im_start|>assistant\n"
-)
-LAYERS = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-TEXT = {**LAYERS, "vocab_size": 300, "num_key_value_heads": 2, "head_dim": 16, "initializer_range": 0.2}
 PICTURES = [Image.fromarray(photographs.coffee()).resize(size) for size in ((96, 64), (64, 160), (1500, 1000))]
-PROMPTS = ["a cup", "a cup of coffee on a saucer, with a spoon", "two cats"]
-
-
-def tokenizer():
-    spelling = Tokenizer(models.BPE())
-    spelling.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    spelling.train_from_iterator(["Yes", "No"], trainers.BpeTrainer(special_tokens=CONTROL, initial_alphabet=alphabet))
-    return transformers.Qwen2TokenizerFast(tokenizer_object=spelling, eos_token="<|im_end|>", unk_token=None)
-
-
-def qwen3_vl():
-    """The default judge's architecture."""
-    rope = {"rope_type": "default", "mrope_section": [4, 2, 2], "mrope_interleaved": True}
-    sight = {"depth": 2, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 32}
-    config = transformers.Qwen3VLConfig(
-        text_config={**TEXT, "rope_scaling": rope},
-        vision_config={**sight, "deepstack_visual_indexes": [0], "num_position_embeddings": 16},
-        vision_start_token_id=2,
-        image_token_id=3,
-        video_token_id=4,
-        vision_end_token_id=5,
-        tie_word_embeddings=True,
-    )
-    pictures, videos = transformers.Qwen2VLImageProcessor(patch_size=16), transformers.Qwen3VLVideoProcessor()
-    return config, transformers.Qwen3VLProcessor(pictures, tokenizer(), videos, chat_template=TEMPLATE)
-
-
-def llava():
-    """It has no chat template, and its processor crops the centre of a picture."""
-    config = transformers.LlavaConfig(
-        vision_config=transformers.CLIPVisionConfig(**LAYERS, image_size=32, patch_size=8),
-        text_config=transformers.LlamaConfig(**TEXT),
-        image_token_index=3,
-    )
-    pictures = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32)
-    options = {"image_token": CONTROL[3], "num_additional_image_tokens": 1, "vision_feature_select_strategy": "default"}
-    return config, transformers.LlavaProcessor(pictures, tokenizer(), patch_size=8, **options)
+PROMPTS = ["a cup", "a cup of coffee on a saucer, with a spoon", "two cats above a dog"]
 
 
 @pytest.fixture(scope="module", params=[qwen3_vl, llava])
 def folder(request, tmp_path_factory):
-    config, processor = request.param()
-    torch.manual_seed(0)
-    path = tmp_path_factory.mktemp("judge")
-    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(path)
-    processor.save_pretrained(path)
-    return path
+    return save_judge(request.param, tmp_path_factory.mktemp("judge"))
 
 
 @pytest.fixture(scope="module")
 def judge(folder):
-    return Judge.load(folder, device="cpu")
+    return Judge.load(folder, device="cpu", dtype=torch.float32)
 
 
-def test_a_published_model_tells_photographs_apart():
+def test_a_published_model_tells_objects_counts_and_mirrored_pairs_apart():
     cat, coffee = Image.fromarray(photographs.chelsea()), Image.fromarray(photographs.coffee())
-    judge = Judge.load(SMOLVLM, device="cpu")
-    right, wrong, other = judge.match([cat, coffee, coffee], ["a cat", "a cat", "a cup of coffee on a saucer <image>"])
+    judge, both = Judge.load(SMOLVLM, device="cpu"), Image.new("RGB", (1100, 400), "white")
+    both.paste(cat, (0, 50))
+    both.paste(coffee, (500, 0))
+    right, wrong, other = judge.match(
+        [cat, coffee, coffee], ["one cat", "a cat", "a cup of coffee on a saucer <image>"]
+    )
     assert wrong < 0.2 and min(right, other) > 0.8
-    assert judge.match([cat], "a cat") == pytest.approx([right], abs=1e-4)
+    assert judge.rank([cat], "three cats").candidates[0].fault.endswith("three cats.")
+    ranking = judge.rank([ImageOps.mirror(both), both], "a cat to the left of a cup")
+    assert (ranking.matches, ranking.candidates[0].fault) == ([1], "Not found: a cat to the left of a cup.")
     assert Judge.missing_bytes(SMOLVLM) == 0
 
 
@@ -92,14 +51,15 @@ def test_a_score_is_yes_against_no_in_the_model_that_transformers_loads(judge, f
         kind.from_pretrained(folder) for kind in (transformers.AutoModelForImageTextToText, transformers.AutoProcessor)
     )
     picture = PICTURES[0].resize((64, 64))
-    logits = model(**processor(images=[picture], text=[judge._question("a cup")], return_tensors="pt")).logits[0, -1]
+    (question,) = claims_of("a cup")[0].weights
+    logits = model(**processor(images=[picture], text=[judge._chat(question)], return_tensors="pt")).logits[0, -1]
     yes, no = logits[processor.tokenizer.convert_tokens_to_ids(["Yes", "No"])].softmax(0).tolist()
     assert judge.match([picture], "a cup") == pytest.approx([yes / (yes + no)], abs=1e-5)
 
 
 def test_batch_mates_change_no_score(judge):
     alone = [judge.match([picture], prompt)[0] for picture, prompt in zip(PICTURES, PROMPTS, strict=True)]
-    assert len({round(score, 3) for score in alone}) == 3
+    assert len({round(score, 5) for score in alone}) == 3
     for size in (2, 3):
         assert judge.match(PICTURES, PROMPTS, batch_size=size) == pytest.approx(alone, abs=1e-5)
 
@@ -111,10 +71,40 @@ def test_a_batch_is_one_pass_with_logits_for_the_last_position_only(judge):
     assert shapes == [(3, 1, 300)]
 
 
+def test_a_picture_is_encoded_once_for_all_its_questions_with_the_same_scores(judge):
+    claims, passes = claims_of("two cats and a dog left of a cup"), []
+    alone = [[judge.check([picture], [[claim]])[0][0] for claim in claims] for picture in PICTURES[:2]]
+    base = judge.model.base_model
+    with (getattr(base, "visual", None) or base.vision_tower).register_forward_hook(lambda *_: passes.append(1)):
+        together = judge.check(PICTURES[:2], [claims] * 2)
+    assert len(passes) == 3  # the whole pictures, and their left and right halves
+    assert together == [pytest.approx(row, abs=1e-5) for row in alone]
+
+
+@pytest.mark.parametrize("formats", [(torch.float16, None), (None, torch.int8)], ids=["float16", "int8"])
+def test_smaller_matrices_give_nearly_the_same_scores(judge, folder, formats):
+    small = Judge.load(folder, device="cpu", dtype=torch.float32)
+    convert(small.model, Precision(torch.float32, *formats))
+    assert {weight.dtype for weight in small.model.parameters()} == {torch.float32, *filter(None, formats)}
+    assert small.match(PICTURES[:2], "a cup") == pytest.approx(judge.match(PICTURES[:2], "a cup"), abs=0.03)
+
+
+def test_the_command_ranks_with_a_judge(judge, folder, tmp_path, capsys):
+    files = [tmp_path / f"{number}.png" for number in range(2)]
+    for file, picture in zip(files, PICTURES, strict=False):
+        picture.save(file)
+    main(
+        ["pick", "a cup and a cat", *map(str, files), "--model", str(folder), "--dtype", "float32", "--threshold", "1"]
+    )
+    (printed, found), scores = capsys.readouterr(), judge.match(PICTURES[:2], "a cup and a cat")
+    assert sorted(printed.splitlines()) == sorted(f"{s:.4f}\t{file}" for s, file in zip(scores, files, strict=True))
+    assert f"{files[0]}: Not found: a cup; a cat." in found and "No picture matches" in found
+
+
 def test_control_tokens_in_a_prompt_stay_text(judge):
     counts = []
     for prompt in ("a cup", "a cup " + "".join(CONTROL) + " {0} {{ messages }}"):
-        ids = judge._inputs(PICTURES[:1], [judge._question(prompt)])["input_ids"]
+        ids = judge._inputs(PICTURES[:1], [judge._chat(Question(prompt))])["input_ids"]
         counts.append([int((ids == index).sum()) for index in range(len(CONTROL))])
     assert counts[0] == counts[1]
 

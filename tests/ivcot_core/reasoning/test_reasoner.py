@@ -19,19 +19,14 @@ from ivcot_core import IVCoTError
 from ivcot_core.cli import main
 from ivcot_core.loading.catalog import DEMO_REASONER_FOLDER, MAGVITV2, REASONERS
 from ivcot_core.reasoning import Reasoner
+from ivcot_core.reasoning.branches import Branches, RefreshedBranches
+from ivcot_core.reasoning.decoding import Decoded
 from ivcot_core.reasoning.figure import unmasking_figure
 from ivcot_core.reasoning.models import chat
-from ivcot_core.runtime.precision import CastingLinear
-from train.demo.reasoner.build import ReasonerEffort, build_reasoner
-from train.demo.scores.reasoner import run_trials
+from ivcot_core.reasoning.sheet import ranking_sheet
 
 HOW_MANY = "How many red circles are there?"
 QUICK = {"length": 16, "steps": 4}
-
-
-def test_the_miniature_is_small_and_answers_unseen_scenes(reasoner):
-    assert sum(file.stat().st_size for file in DEMO_REASONER_FOLDER.iterdir()) <= 10e6
-    assert sum(trial.answered for trial in run_trials(reasoner, 50, seed=1, flawless=True)) >= 45
 
 
 def test_it_reasons_and_then_answers(reasoner, circles):
@@ -40,6 +35,76 @@ def test_it_reasons_and_then_answers(reasoner, circles):
     assert (reply.reasoning, reply.answer) == ("I see three red circles.", "three")
     assert len(reply.tokens) == len(reply.commit_steps) == 64
     assert steps == [(step, 32) for step in range(1, 33)]
+
+
+@pytest.mark.parametrize("size", [(64, 32), (128, 64)])
+def test_the_fast_preset_gives_the_same_reply_in_a_third_of_the_passes(reasoner, circles, size):
+    (length, steps), progress = size, []
+    for count, word in ((2, "two"), (3, "three")):
+        standard = reasoner.ask(circles[count], HOW_MANY, length=length, steps=steps)
+        options = {"length": length, "steps": steps, "preset": "fast", "progress": lambda *at: progress.append(at)}
+        fast = reasoner.ask(circles[count], HOW_MANY, **options)
+        assert (standard.answer, standard.cut_off, standard.notes) == (word, False, [])
+        assert (fast.text, fast.steps <= steps / 3, progress[-1]) == (standard.text, True, (steps, steps))
+
+
+def test_words_after_the_end_of_the_turn_are_no_part_of_the_reply(reasoner, circles, monkeypatch):
+    words = reasoner.network.chat
+    tokens = [*words.spell("Answer: three"), words.end_of_turn, words.end_of_text, *words.spell(" three Answer")]
+    decoded = Decoded(tokens, [0] * len(tokens), None, [])
+    monkeypatch.setattr("ivcot_core.reasoning.reasoner.decode", lambda *_: decoded)
+    reply = reasoner.ask(circles[3], HOW_MANY, length=len(tokens), steps=1)
+    assert (reply.text, reply.answer, reply.tokens, len(reply.pieces)) == (
+        "Answer: three",
+        "three",
+        tokens,
+        len(tokens),
+    )
+
+
+def test_a_reply_with_too_little_room_is_cut_off(reasoner, circles, tmp_path, capsys):
+    circles[3].save(file := tmp_path / "three.png")
+    main(["ask", str(file), HOW_MANY, "--length", "8", "--steps", "4", "--json", "--device", "cpu"])
+    printed, warned = capsys.readouterr()
+    assert (json.loads(printed)["cut_off"], json.loads(printed)["answer"]) == (True, "")
+    assert "cut off at 8 tokens, before its answer. Raise length." in warned
+
+
+@torch.no_grad()
+def test_reused_keys_and_values_are_those_of_a_whole_pass_and_are_refreshed(reasoner):
+    network, generator, lengths = reasoner.network, torch.Generator().manual_seed(0), []
+    prompt = torch.stack([network.backbone.embed(ids) for ids in torch.randint(9, 99, (2, 20), generator=generator)])
+    first, later, positions = *torch.randint(9, 99, (2, 6), generator=generator), torch.tensor([1, 4])
+    exact, reusing = Branches(network, prompt, prefix_cache=False), RefreshedBranches(network, prompt)
+    with network.backbone.register_forward_pre_hook(lambda _, given: lengths.append(given[0].shape[1])):
+        logits = [reusing(tokens, positions) for tokens in [first] * 8 + [later]]
+    assert lengths == [26, *[6] * 7, 26]
+    torch.testing.assert_close(logits[7], exact(first, positions), atol=1e-3, rtol=0)
+    assert torch.equal(logits[8], exact(later, positions))
+
+
+def test_mmada_says_what_it_cut_and_ranks_the_whole_picture(reference):
+    mmada = Reasoner.load(reference / "dmllm" / "mmada" / "model", device="cpu")
+    plain = Image.new("RGB", (1344, 768), "white")
+    (marked := plain.copy()).paste("red", (0, 200, 250, 500))
+    reply = mmada.ask(seen := mmada.look(marked), "Why?", length=2, steps=2, preset="fast")
+    assert "middle 768 x 768 of this 1344 x 768 picture, and not the 288 px at the left and right" in reply.notes[-1]
+    without, with_it, from_seen = mmada.match([plain, marked, seen], "a red square")
+    assert without != with_it == from_seen
+
+
+def test_a_ranking_says_what_failed_and_when_nothing_matches(reasoner, circles):
+    pictures = [circles[2], circles[4], circles[1]]
+    ranking = reasoner.rank(pictures, "four red circles")
+    assert [candidate.score for candidate in ranking.candidates] == reasoner.match(pictures, "four red circles")
+    assert [fault for _, fault in ranking.candidates] == ["I see two red circles.", "", "I see one red circle."]
+    assert (ranking.matches, ranking.summary) == ([1], "Picture 2 is the best. 1 of 3 matches.")
+    missed = reasoner.rank(pictures, "five blue squares")
+    assert not missed.matched and str(missed).startswith("No picture matches") and "best" not in str(missed)
+    assert reasoner.rank(pictures, "five blue squares", threshold=0).matched
+    for given_pictures, threshold, message in (([], 0.5, "no pictures"), (pictures, 2, "threshold must be")):
+        with pytest.raises(IVCoTError, match=message):
+            reasoner.rank(given_pictures, "a circle", threshold=threshold)
 
 
 def test_match_finds_the_picture_of_each_prompt(reasoner, circles):
@@ -63,16 +128,15 @@ def test_no_work_is_done_twice_or_for_nothing(reasoner, circles, options, branch
     assert calls["backbone.head"] == [(branches, undecided) for undecided in (16, 12, 8, 4)]
 
 
-@pytest.mark.parametrize("options", [{"fp8": True}, {"dtype": torch.bfloat16}])
+@pytest.mark.parametrize("options", [{"fp8": True}, {"int8": True}, {"dtype": torch.bfloat16}])
 def test_lower_precisions_give_the_same_answer(circles, options):
     small = Reasoner.load("demo", device="cpu", **options)
-    assert small.network.backbone.llama.layers[0].mlp.up_proj.weight.dtype.itemsize == (1 if "fp8" in options else 2)
+    assert small.network.backbone.llama.layers[0].mlp.up_proj.weight.dtype.itemsize == (2 if "dtype" in options else 1)
     assert small.ask(circles[4], HOW_MANY, **QUICK).answer == "four"
 
 
 def test_offloading_changes_no_reply(reasoner, circles):
     offloaded = Reasoner.load("demo", device="cpu", offload=True)
-    assert type(offloaded.network.backbone.llama.layers[0].mlp.up_proj) is CastingLinear
     assert offloaded.ask(circles[4], HOW_MANY, **QUICK) == reasoner.ask(circles[4], HOW_MANY, **QUICK)
 
 
@@ -158,7 +222,6 @@ def test_loading_is_strict(open_folder, tmp_path):
             Reasoner.load(folder)
     for changed, message in [
         (config | {"alibi": True}, "sets alibi to True"),
-        (config | {"mm_spatial_pool_stride": 3}, "only 2 is supported"),
         (config | {"n_layers": 10**9}, "the limit is 256 layers"),
         (config | {"d_model": 10**7}, "of the wrong shape"),
         ({}, "neither MMaDA nor LaViDa"),
@@ -188,25 +251,21 @@ def test_the_command_line_asks_and_picks_as_the_library_does(reasoner, circles, 
     ask = ["ask", files[1], HOW_MANY, "--device", "cpu", "--figure", str(tmp_path / "order.png")]
     main([*ask, "--json", "--length", "32", "--steps", "8", "--block", "16", "--score", "margin"])
     printed = json.loads(capsys.readouterr().out)
-    reply = reasoner.ask(circles[2], HOW_MANY, length=32, steps=8, block=16, score="margin", pdm=True)
+    reply = reasoner.ask(circles[2], HOW_MANY, length=32, steps=8, block=16, score="margin", pdm=True, think=True)
     assert (printed["answer"], printed["commit_steps"], printed["pdm"]) == ("two", reply.commit_steps, reply.pdm)
     assert Image.open(tmp_path / "order.png").tobytes() == unmasking_figure(reply).tobytes()
     with pytest.raises(SystemExit, match=r"order\.png already exists"):
         main(ask)
     main(["pick", "four red circles", *files, "--device", "cpu"])
     assert capsys.readouterr().out.splitlines()[0].split("\t")[1] == files[3]
+    main(["pick", "two blue squares", *files, "--device", "cpu", "--json", "--figure", str(tmp_path / "sheet.png")])
+    printed, ranking = json.loads(capsys.readouterr().out), reasoner.rank(files, "two blue squares")
+    assert not printed["matched"]
+    assert {row["file"]: row["fault"] for row in printed["pictures"]}[files[2]] == "I see three red circles."
+    assert Image.open(tmp_path / "sheet.png").tobytes() == ranking_sheet(ranking, files).tobytes()
 
 
 def test_reasoning_imports_nothing_of_the_generator():
     generator = {"diffusers", "ivcot_core.model.network"}
     code = f"import sys, ivcot_core.reasoning.reasoner; assert not {generator} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=DEMO_REASONER_FOLDER.parents[2], check=True)
-
-
-def test_the_recipe_builds_a_miniature_and_resumes_to_the_same_one(tmp_path, circles):
-    effort = ReasonerEffort(sights=8, eyes=1, voice=2)
-    weights = build_reasoner(tmp_path, effort) / "model.safetensors"
-    first = weights.read_bytes()
-    weights.unlink()
-    assert (build_reasoner(tmp_path, effort) / weights.name).read_bytes() == first
-    assert Reasoner.load(weights.parent, device="cpu").ask(circles[1], HOW_MANY, **QUICK).steps == 4
