@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..ivcot_core.images import to_images
+_STRIP = 16  # rows of pixels
 
 
 def as_tensor(pictures: list[Image.Image]) -> Tensor:
@@ -13,7 +13,13 @@ def as_tensor(pictures: list[Image.Image]) -> Tensor:
     return ((torch.from_numpy(np.array(pictures)) + 0.5) / 255).clamp(max=1)
 
 
+def _as_picture(image: Tensor) -> Image.Image:
+    """Strips stay in the processor's cache, where each step over a whole 4096 px picture would allocate 200 MB."""
+    levels = torch.cat([(strip.float() * 255).round().clamp(0, 255).byte() for strip in image.cpu().split(_STRIP)])
+    picture = Image.fromarray(levels.squeeze(dim=-1).numpy())
+    return picture.convert("RGB") if picture.mode == "L" else picture
+
+
 def as_pictures(images: Tensor) -> list[Image.Image]:
     """From grey, RGB or RGBA."""
-    channels = 3 if images.shape[-1] == 1 else -1
-    return [to_images(image.movedim(-1, 0).expand(1, channels, -1, -1) * 2 - 1)[0] for image in images]
+    return list(map(_as_picture, images))
