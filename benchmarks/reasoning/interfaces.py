@@ -1,5 +1,6 @@
 """Asking and picking on the miniature through Python, a running ComfyUI and the command line, small and large."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from typing import Any
 
 from harness.comfy_server import comfyui, node
 from ivcot_core import IVCoT
+from ivcot_core.images import read_picture
 from ivcot_core.reasoning import Reasoner
 from train.evaluation.statistics import table
 
@@ -41,8 +43,22 @@ def _ask(reasoner: Reasoner, server: Any, file: Path, length: int) -> list[str]:
     steps = length // 2
     command = ["ask", file, QUESTION, "--length", length, "--steps", steps]
     return _times(
-        lambda: reasoner.ask(file, QUESTION, length=length, steps=steps), server, _asking(file, length), command
+        lambda: reasoner.ask(file, QUESTION, length=length, steps=steps, pdm=True),
+        server,
+        _asking(file, length),
+        command,
     )
+
+
+def _read(server: Any, file: Path) -> list[str]:
+    """The part of asking that is not ours: ComfyUI's Load Image makes floats, where Pillow keeps bytes."""
+    seconds: dict[str, float] = {}
+    with timed(seconds, "python"):
+        read_picture(file)
+    graph = {"1": node("LoadImage", image=file.name), "2": node("GetImageSize", image=["1", 0])}
+    with timed(seconds, "node"):
+        assert server.run(graph | {"3": node("PreviewAny", source=["2", 0])}).status == "execution_success"
+    return [*(f"{value:.2f} s" for value in seconds.values()), ""]
 
 
 def _pick(reasoner: Reasoner, server: Any, file: Path, count: int) -> list[str]:
@@ -51,7 +67,7 @@ def _pick(reasoner: Reasoner, server: Any, file: Path, count: int) -> list[str]:
         "4": node("IVCoTPickBest", reasoner=["1", 0], images=["3", 0], prompt=PROMPT),
         "5": node("PreviewAny", source=["4", 2]),
     }
-    return _times(lambda: reasoner.match([file] * count, PROMPT), server, graph, ["pick", PROMPT, *[file] * count])
+    return _times(lambda: reasoner.rank([file] * count, PROMPT), server, graph, ["pick", PROMPT, *[file] * count])
 
 
 def main() -> None:
@@ -65,6 +81,7 @@ def main() -> None:
         rows = [
             ["Ask, 64 px, 64/32", *_ask(reasoner, server, small, 64)],
             ["Ask, 4096 px, 256/128", *_ask(reasoner, server, large, 256)],
+            ["Of that, reading the file", *_read(server, Path(shutil.copy(large, large.with_stem("copy"))))],
             ["Pick, 4 of 64 px", *_pick(reasoner, server, small, 4)],
             ["Pick, 64 of 1024 px", *_pick(reasoner, server, medium, 64)],
         ]
