@@ -69,6 +69,16 @@ def _require_fit(layer: str, parts: Weights, weight: Tensor) -> None:
         )
 
 
+def _join_kernel(parts: Weights, weight: Tensor) -> None:
+    """The bypass loader takes a convolution's LoKr only with its second factor whole, and shaped as a kernel."""
+    if "lokr_w2_a" in parts and "lokr_t2" not in parts:
+        left, right = parts.pop("lokr_w2_a").float(), parts.pop("lokr_w2_b").float()
+        scale = parts.pop("alpha") / len(right) if {"alpha", "lokr_w1"} <= parts.keys() else 1
+        parts["lokr_w2"] = scale * left @ right.flatten(1)
+    if (kernel := parts.get("lokr_w2")) is not None:
+        parts["lokr_w2"] = kernel.reshape(len(kernel), -1, *weight.shape[2:])
+
+
 def _renamed(lora: Weights, model: IVCoTSana, settings: dict[str, Any]) -> Weights:
     """With the names that ComfyUI derives from our modules. Renaming twice changes nothing."""
     sana = model.diffusion_model.denoiser.transformer
@@ -86,6 +96,8 @@ def _renamed(lora: Weights, model: IVCoTSana, settings: dict[str, Any]) -> Weigh
                 break
     for layer, parts in adapters.items():
         _require_fit(layer, parts, weights[layer])
+        if weights[layer].ndim == 4:
+            _join_kernel(parts, weights[layer])
         for down in filter(_DOWN.match, list(parts)):
             parts.setdefault("alpha", torch.tensor(float(_alpha(layer, len(parts[down]), settings))))
         renamed |= {f"{_OURS}{layer}.{part}": tensor for part, tensor in parts.items()}

@@ -19,7 +19,7 @@ _FOR_OTHER_MODELS = {
 }
 _WHOLE_MERGES = {"ModelMergeSimple", "ModelMergeAdd", "ModelMergeSubtract"}
 _CONDITIONING_KEYS = {
-    *(KEY, "cross_attn", "model_conds", "uuid", "hooks", "default"),
+    *(KEY, "cross_attn", "model_conds", "uuid", "hooks", "default", "prompt_type"),
     *(*LIMITING_KEYS, "strength", "mask_strength", "set_area_to_bounds"),
 }
 _INPAINTING_KEYS = {"concat_latent_image", "concat_mask"}  # a noise mask does their work

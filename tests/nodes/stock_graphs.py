@@ -96,7 +96,10 @@ class Rig:
             "decode": node("VAEDecode", samples=latent, vae=["0", 2]),
             "1": node("PreviewImage", images=["decode", 0]),
         }
-        return self.server.run(self.sources() | nodes | ends)
+        result = self.server.run(self.sources() | nodes | ends)
+        for picture in result.images.get("1", ()):
+            picture.info.clear()  # it holds the graph, with which no two pictures would be equal
+        return result
 
     def draw(self, which, nodes=None, **wires):
         return self.decode((nodes or {}) | {"sampler": self.sampler(which, **wires)}, ["sampler", 0])

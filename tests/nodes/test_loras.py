@@ -30,7 +30,7 @@ def adapted(demo, config=LoraConfig, **settings):
     model = get_peft_model(sana, config(r=4, target_modules=TARGETS, **settings))
     for name, weight in model.named_parameters():
         if "lora_B" in name or "lokr_w1" in name:
-            torch.nn.init.normal_(weight, std=0.03 if "lora_B" in name else 0.3)
+            torch.nn.init.normal_(weight, std=0.1 if "lora_B" in name else 0.3)
     return model
 
 
@@ -123,7 +123,7 @@ def test_a_lora_also_changes_fp8_weights(server, demo, loras):
     adapted(demo, lora_alpha=16).save_pretrained(loras / "strong")
     plain, patched = (server.run(graph_with(f, fp8=True)).pictures for f in (None, "strong/adapter_model.safetensors"))
     assert_same(plain, IVCoT.load("demo", device="cpu", fp8=True).generate(PROMPT, steps=STEPS))
-    assert patched != plain
+    assert distance(*patched, *plain) > 1
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_an_empty_prompt_box_is_the_unconditional_text(server, demo):
 
 def test_a_stock_empty_latent_and_tiled_decoding_work(server, demo):
     graph = workflow("stock_ksampler") | {"9": node("EmptyLatentImage", width=80, height=56, batch_size=2)}
-    graph["4"]["inputs"].update(latent_image=["9", 0], seed=0)
+    graph["4"]["inputs"].update(latent_image=["9", 0], seed=0, scheduler="normal")
     tiling = {"tile_size": 512, "overlap": 64, "temporal_size": 64, "temporal_overlap": 8}
     graph["5"] = node("VAEDecodeTiled", **graph["5"]["inputs"], **tiling)
     expected = demo.generate(graph["2"]["inputs"]["prompt"], width=80, height=56, batch=2, solver="euler")

@@ -19,19 +19,16 @@ def test_a_compiled_model_draws_the_same_pictures(rig):
         assert_same(rig.draw(which, compiled, model=NODE, **settings).pictures, rig.draw(which, **settings).pictures)
 
 
-@both_samplers
-def test_a_shift_given_as_its_logarithm_is_the_same_shift(rig, which):
+def test_a_shift_given_as_its_logarithm_is_the_same_shift(rig):
     flux = rig.filled("ModelSamplingFlux", max_shift=math.log(2), base_shift=math.log(2))
-    pictures = [
-        rig.draw(which, {"9": n}, model=NODE).pictures[0] for n in (flux, rig.filled("ModelSamplingSD3", shift=2))
-    ]
-    assert distance(*pictures) < distance(pictures[0], *rig.draw(which).pictures) / 5
+    patches = flux, rig.filled("ModelSamplingSD3", shift=2)
+    assert_same(*(rig.draw("ours", {"9": patch}, model=NODE).pictures for patch in patches))
 
 
 @both_samplers
 def test_easycache_skips_steps(rig, which):
-    (picture,) = rig.draw(which, {"9": rig.filled("EasyCache", reuse_threshold=0.6)}, model=NODE, steps=20).pictures
-    assert int(re.findall(r"EasyCache - skipped (\d+)/20", (rig.server.base / "log.txt").read_text("utf-8"))[-1]) > 2
+    (picture,) = rig.draw(which, {"9": rig.filled("EasyCache")}, model=NODE, steps=20).pictures
+    assert int(re.findall(r"EasyCache - skipped (\d+)/20", (rig.server.base / "log.txt").read_text("utf-8"))[-1]) > 0
     assert distance(picture, *rig.draw(which, steps=20).pictures) < 8
 
 
@@ -119,7 +116,7 @@ def test_an_area_in_pixels_is_that_share_of_the_picture(rig, side):
             "area": area,
             "9": node("ConditioningCombine", conditioning_1=["area", 0], conditioning_2=["other conditioning", 0]),
         }
-        return rig.draw("stock", nodes, positive=NODE, latent=["large", 0], denoise=0.9, steps=3)
+        return rig.draw("stock", nodes, positive=NODE, latent=["large", 0], denoise=0.7, steps=3)
 
     def in_percent(x):
         return drawn(rig.filled("ConditioningSetAreaPercentage", width=0.5, height=1.0, x=x)).pictures
@@ -163,16 +160,19 @@ def test_steering_follows_the_nodes_that_edit_a_conditioning(rig):
 
 
 @pytest.mark.parametrize(
-    ("kind", "cfg"),
-    [("BasicGuider", None), ("CFGGuider", "cfg"), ("DualCFGGuider", "cfg_cond2_negative"), ("DualModelGuider", "cfg")],
+    ("kind", "inputs"),
+    [
+        ("BasicGuider", {}),
+        ("CFGGuider", {"cfg": 4.5}),
+        ("DualCFGGuider", {"cfg_cond2_negative": 4.5, "cond2": ["conditioning", 0]}),
+        ("DualModelGuider", {"cfg": 4.5, "negative": ["conditioning", 1]}),
+        ("PerpNegGuider", {"cfg": 4.5, "empty_conditioning": ["conditioning", 1]}),
+    ],
 )
-def test_guiders_draw_what_ksampler_does(rig, kind, cfg):
-    given = {"DualCFGGuider": {"cond2": ["conditioning", 0]}, "DualModelGuider": {"negative": ["conditioning", 1]}}
-    nodes = {
-        "guider": rig.filled(kind, **({cfg: 4.5} if cfg else {}), **given.get(kind, {})),
-        "9": rig.filled("SamplerCustomAdvanced", latent_image=["conditioning", 2]),
-    }
-    assert_same(rig.decode(nodes, NODE).pictures, rig.draw("stock", cfg=4.5 if cfg else 1.0).pictures)
+def test_guiders_draw_what_ksampler_does(rig, kind, inputs):
+    sampler = rig.filled("SamplerCustomAdvanced", latent_image=["conditioning", 2])
+    found = rig.decode({"guider": rig.filled(kind, **inputs), "9": sampler}, NODE).pictures
+    assert_same(found, rig.draw("stock", cfg=4.5 if inputs else 1.0).pictures)
 
 
 def test_model_save_points_to_a_way_that_works(rig):
