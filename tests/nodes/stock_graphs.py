@@ -55,9 +55,11 @@ class Rig:
             "left": node("LoadImageMask", image=f"left {self.size}.png", channel="red"),
             "latent": node("VAEEncode", pixels=["picture", 0], vae=["0", 2]),
             "other latent": node("LatentFlip", samples=["latent", 0], flip_method="y-axis: horizontally"),
+            "faint latent": node("LatentMultiply", samples=["other latent", 0], multiplier=0.2),
             "operation": node("LatentOperationTonemapReinhard", multiplier=0.5),
             "noise": node("RandomNoise", noise_seed=0),
             "sigmas": node("BasicScheduler", model=["0", 0], scheduler="normal", steps=STEPS, denoise=1.0),
+            "last sigmas": node("BasicScheduler", model=["0", 0], scheduler="normal", steps=2, denoise=0.02),
             "euler": node("KSamplerSelect", sampler_name="euler"),
             "guider": node("BasicGuider", model=["0", 0], conditioning=["conditioning", 0]),
         }

@@ -1,5 +1,7 @@
 """The exact effects of the stock nodes that depend on the model's latents, timesteps or conditioning."""
 
+# ruff: noqa: F811  (the tests take the imported fixture)
+
 import math
 import re
 
@@ -26,9 +28,10 @@ def test_a_shift_given_as_its_logarithm_is_the_same_shift(rig):
 
 
 @both_samplers
-def test_easycache_skips_steps(rig, which):
-    (picture,) = rig.draw(which, {"9": rig.filled("EasyCache")}, model=NODE, steps=20).pictures
-    assert int(re.findall(r"EasyCache - skipped (\d+)/20", (rig.server.base / "log.txt").read_text("utf-8"))[-1]) > 0
+@pytest.mark.parametrize("kind", ["EasyCache", "LazyCache"])
+def test_a_cache_skips_steps(rig, which, kind):
+    (picture,) = rig.draw(which, {"9": rig.filled(kind)}, model=NODE, steps=20).pictures
+    assert int(re.findall(rf"{kind} - skipped (\d+)/20", (rig.server.base / "log.txt").read_text("utf-8"))[-1]) > 0
     assert distance(picture, *rig.draw(which, steps=20).pictures) < 8
 
 

@@ -3,6 +3,8 @@
 The nodes are listed from the running ComfyUI. One that no table here names must be refused with our message.
 """
 
+# ruff: noqa: F811  (the tests take the imported fixture)
+
 import re
 
 import pytest
@@ -44,7 +46,6 @@ CHANGING = {
     **each("ConditioningSetMask ConditioningSetProperties", mask=LEFT),
     **each("ConditioningSetPropertiesAndCombine PairConditioningSetProperties", mask=LEFT),
     **each("UNetSelfAttentionMultiply UNetCrossAttentionMultiply", v=0.9),
-    **each("EasyCache LazyCache", reuse_threshold=1.0),
     "PairConditioningSetPropertiesAndCombine": {"mask": LEFT},
     "CFGOverride": {"cfg": 2.0},
     "Epsilon Scaling": {"scaling_factor": 1.05},
@@ -57,12 +58,14 @@ CHANGING = {
 # A sampler that hardly redraws must give back what each of these made.
 EDITING_LATENTS = {
     **each("VAEEncode VAEEncodeTiled SaveLatent LatentFlip LatentUpscaleBy"),
-    **each("LatentAdd LatentSubtract LatentBlend LatentApplyOperation LatentConcat"),
+    **each("LatentAdd LatentBlend LatentApplyOperation LatentConcat"),
     **each("LatentComposite LatentCompositeMasked LatentFromBatch LatentBatch"),
-    **each("LatentBatchSeedBehavior RebatchLatents LatentCutToBatch AddNoise"),
+    **each("LatentBatchSeedBehavior RebatchLatents LatentCutToBatch"),
     **each("KSampler KSamplerAdvanced SamplerCustom SamplerCustomAdvanced"),
     **each("ReplaceVideoLatentFrames TrimVideoLatent"),
     "BatchLatentsNode": {"latents.latent0": LATENT, "latents.latent1": ["other latent", 0]},
+    "LatentSubtract": {"samples2": ["faint latent", 0]},
+    "AddNoise": {"sigmas": ["last sigmas", 0]},
     "LatentRotate": {"rotation": "90 degrees"},
     "LatentMultiply": {"multiplier": 0.8},
     "LatentInterpolate": {"ratio": 0.5},
@@ -71,6 +74,7 @@ EDITING_LATENTS = {
 }
 IN_TEST_STOCK_EFFECTS = {
     *("TorchCompileModel", "ModelMergeSubtract", "LatentUpscale", "LatentCrop", "ConditioningZeroOut"),
+    *("EasyCache", "LazyCache"),
     *("ConditioningSetArea", "ConditioningSetAreaPercentage", "ConditioningMultiply", "DifferentialDiffusion"),
 }
 IN_TEST_LORAS = {"LoraLoaderModelOnly", "LoraLoaderBypassModelOnly"}
