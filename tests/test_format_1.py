@@ -15,6 +15,7 @@ from ivcot_core import IVCoT, IVCoTError
 from ivcot_core.loading.catalog import DEMO_1_FILE
 from ivcot_core.loading.download import sha256
 from train.data.cache import PreparedData
+from train.engine.lora import from_peft
 
 FIXTURES = Path(__file__).with_name("fixtures") / "format_1"
 
@@ -67,8 +68,12 @@ def assert_continued(run, out):
     assert all((after[name] >= 0.9 * moment).all() for name, moment in before.items())
 
 
-def test_a_stopped_stage_1_run_runs_to_its_end(old, capsys):
-    result = IVCoT.load(stage(1, "demo-1", old / "data", old / "stage1", steps=4), device="cpu")
+def test_a_stopped_stage_1_run_runs_to_its_end_in_float32(old, capsys, monkeypatch):
+    monkeypatch.setenv("IVCOT_DTYPE", "bfloat16")
+    file = stage(1, "demo-1", old / "data", old / "stage1", steps=4)
+    result = IVCoT.load(file, device="cpu", dtype=torch.float32)
+    (run,) = result.description.provenance.runs
+    assert run.settings["precision"] == "float32"
     assert_continued(old / "stage1", capsys.readouterr().out)
     (saved,) = load_file(old / "stage1/saves/step-00000002/weights.safetensors").values()
     # Adam moves a weight by about the learning rate, which falls from 1e-2 to 2.5e-3 and 1e-7 in the last two steps.
@@ -79,7 +84,8 @@ def test_a_stopped_lora_run_with_ghosts_semantic_dropout_and_recombinations_runs
     result = resume_stage_2(old)
     assert_continued(old / "stage2", out := capsys.readouterr().out)
     assert "goes on without ghosts and semantic_dropout" in out
-    before, after = (load_file(old / f"stage2/saves/step-0000000{n}/weights.safetensors") for n in (2, 4))
+    before = from_peft(load_file(old / "stage2/saves/step-00000002/weights.safetensors"))
+    after = load_file(old / "stage2/saves/step-00000004/model.safetensors")
     assert before.keys() == after.keys()
     # Adam moves a weight by about the learning rate, which falls from 1e-3 to 2.5e-4 and 1e-7 in the last two steps.
     assert 0 < max((after[name] - weight).abs().max() for name, weight in before.items()) < 3e-4

@@ -15,6 +15,7 @@ from train.demo.shapes.captions import plain_caption
 from train.demo.shapes.rendering import draw_outline, draw_picture
 from train.demo.shapes.scenes import arrange, training_request
 from train.engine.command import run_stage
+from train.engine.optimizer import Learner
 from train.engine.settings import Stage1, Stage2
 
 SHORT_RUN = {"steps": 3, "batch_size": 4, "validate_every": 0, "trackers": []}
@@ -65,6 +66,21 @@ def stage_flags(model, data, out, **options):
 def stage(number, model, data, out, **options):
     run_stage({1: Stage1, 2: Stage2}[number], stage_flags(model, data, out, **options))
     return out / "model.safetensors"
+
+
+def saves(folder):
+    return sorted(int(path.name[5:]) for path in folder.glob("saves/step-*"))
+
+
+def before_step(monkeypatch, step, action):
+    original, calls = Learner.step, iter(range(1, 1000))
+
+    def hooked(*arguments):
+        if next(calls) == step:
+            action()
+        return original(*arguments)
+
+    monkeypatch.setattr(Learner, "step", hooked)
 
 
 def torchrun(processes, module):

@@ -12,6 +12,7 @@ from ivcot_core.errors import IVCoTError
 from ivcot_core.files import atomic_write
 
 _VERSION_KEY = "ivcot_format"
+WAIT = "Wait for it, or choose another --out."
 
 
 def write_record(path: Path, version: int, fields: Mapping[str, Any], indent: int | None = 2) -> None:
@@ -38,14 +39,14 @@ def require_same(subject: str, stored: Mapping[str, Any], wanted: Mapping[str, A
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path, remedy: str = WAIT) -> Iterator[None]:
     """Hold `folder` against other commands. The system releases the lock when the process dies, however it dies."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        raise IVCoTError(f"{folder} is in use by another command. Wait for it, or choose another --out.") from None
+        raise IVCoTError(f"{folder} is in use by another command. {remedy}") from None
     try:
         yield
     finally:

@@ -1,20 +1,22 @@
-"""A run's folder: what it was started with, its saves and its result. docs/training.md specifies the format."""
+"""A run's folder: what it was started with, its saves, snapshots and result. docs/training.md has the format."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from ivcot_core.errors import IVCoTError
 from ivcot_core.loading.catalog import refuse_demo_1_mismatch
 from ivcot_core.loading.locate import CHECKPOINT_FILE
-from ivcot_core.loading.weights import Weights, read_metadata, read_safetensors, write_safetensors
+from ivcot_core.loading.weights import Weights, read_metadata, read_safetensors
+from ivcot_core.model.config import Config
 
 from ..records import read_record, require_same, write_record
 from .settings import Settings
 
 FORMAT_VERSION = 1
-SAVE_PARTS = ("weights", "exp_avg", "exp_avg_sq")
+MOMENT_FILES = {moment: f"{moment}.safetensors" for moment in ("exp_avg", "exp_avg_sq")}  # of AdamW
+SAVE_PARTS = ("weights", *MOMENT_FILES)
 KEPT_SAVES = 2
 _RETIRED = ("ghosts", "semantic_dropout")  # settings that runs of release 0.1.0 may have
 
@@ -22,36 +24,68 @@ _RETIRED = ("ghosts", "semantic_dropout")  # settings that runs of release 0.1.0
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.result = path, path / CHECKPOINT_FILE
-        self._record, self._saves = path / "run.json", path / "saves"
+        self._record, self._saves, self._snapshots = path / "run.json", path / "saves", path / "snapshots"
 
-    def claim(self, identity: Mapping[str, Any], settings: Settings) -> None:
-        """Start a run here, or check that the one already here is the same.
+    def claim(self, identity: Config, settings: Settings) -> Config:
+        """Start a run here, or check that the one already here is the same. Returns its identity, with any extensions.
 
         A setting that is newer than the run counts as having had its default.
         """
-        progress = self.has_progress()
-        if self._record.exists():
-            stored = read_record(self._record, FORMAT_VERSION)
-            if progress:
-                subject = f"The run in {self.path} was made"
-                refuse_demo_1_mismatch(
-                    stored["identity"].get("model"), identity["model"], f"{subject} with another model"
-                )
-                require_same(subject, settings.defaults() | stored["identity"], identity)
-                if retired := [name for name in _RETIRED if stored["identity"].get(name)]:
-                    print(f"The run goes on without {' and '.join(retired)}, which this release no longer has.")
-                return
-        elif progress:
+        if begun := self.begun():
+            subject = f"The run in {self.path} was made"
+            refuse_demo_1_mismatch(begun.get("model"), identity["model"], f"{subject} with another model")
+            stored = settings.defaults() | begun
+            if stored["precision"] == "auto":  # release 0.1.0 did not record what that came to
+                stored["precision"] = identity["precision"]
+            longer = isinstance(stored["steps"], int) and identity["steps"] > stored["steps"]
+            require_same(subject, stored, identity | ({"steps": stored["steps"]} if longer else {}))
+            if retired := [name for name in _RETIRED if begun.get(name)]:
+                print(f"The run goes on without {' and '.join(retired)}, which this release no longer has.")
+            if not longer:
+                return identity | {name: begun[name] for name in begun.keys() & {"extended_at"}}
+            identity = identity | {
+                "extended_at": [*begun.get("extended_at", []), self._reopen(stored["steps"], settings)]
+            }
+        elif self.has_progress():
             raise IVCoTError(f"{self.path} holds a model that no run here made. Choose another --out.")
+        elif self._record.exists():
+            read_record(self._record, FORMAT_VERSION)  # refuses a file that is someone else's
         write_record(self._record, FORMAT_VERSION, {"identity": identity, "settings": settings.model_dump(mode="json")})
+        return identity
+
+    def _reopen(self, steps: int, settings: Settings) -> int:
+        """The step from which a run of `steps` steps is extended. Its result, if it has one, becomes a snapshot."""
+        if not settings.extend:
+            raise IVCoTError(
+                f"The run in {self.path} was made with {steps} steps. Add --extend to lengthen it, or choose another "
+                "--out."
+            )
+        if not (done := self.latest_whole_save()):
+            raise IVCoTError(
+                f"The run in {self.path} has no save to go on from. Give its model as the --model of a new run."
+            )
+        if self.result.exists():
+            self._snapshots.mkdir(exist_ok=True)
+            print(f"The earlier result is kept as {self.result.replace(self.snapshot(steps))}.")
+        return done
 
     def has_progress(self) -> bool:
-        return self.result.exists() or bool(self.saved_steps())
+        return self.result.exists() or bool(self.saved_steps()) or any(self._snapshots.glob("step-*"))
+
+    def begun(self) -> Config:
+        """The identity of the run that is under way or finished here; empty if there is none."""
+        if not (self._record.exists() and self.has_progress()):
+            return {}
+        if not isinstance(identity := read_record(self._record, FORMAT_VERSION).get("identity"), dict):
+            raise IVCoTError(f"{self._record} is damaged. Choose another --out.")
+        return identity
 
     def predates(self, name: str) -> bool:
         """Whether a run is under way here that began before its identity had this entry."""
-        begun = self._record.exists() and self.has_progress()
-        return begun and name not in read_record(self._record, FORMAT_VERSION)["identity"]
+        return bool(begun := self.begun()) and name not in begun
+
+    def snapshot(self, step: int) -> Path:
+        return self._snapshots / f"step-{step:08}.safetensors"
 
     def saved_steps(self) -> list[int]:
         """Oldest first."""
@@ -65,15 +99,15 @@ class RunFolder:
             )
 
     def read_save(self, step: int) -> dict[str, Weights]:
-        return {part: read_safetensors(self._save(step) / f"{part}.safetensors")[0] for part in SAVE_PARTS}
+        return {part: read_safetensors(path)[0] for part, path in self._files(step).items()}
 
     def latest_whole_save(self) -> int:
         """Its step, or 0 for a run that has none yet."""
         steps = self.saved_steps()
         for step in reversed(steps):
             try:
-                for part in SAVE_PARTS:
-                    read_metadata(self._save(step) / f"{part}.safetensors")
+                for path in self._files(step).values():
+                    read_metadata(path)
             except (IVCoTError, FileNotFoundError) as error:
                 if step == steps[0]:
                     raise IVCoTError(f"No save in {self._saves} can be read: {error}") from error
@@ -82,13 +116,13 @@ class RunFolder:
                 return step
         return 0
 
-    def write_save(self, step: int, parts: Iterable[tuple[str, Weights]]) -> None:
-        """The save gets its name only when it is complete, and only then is an older one deleted."""
+    @contextmanager
+    def new_save(self, step: int) -> Iterator[Path]:
+        """A folder to fill. It gets its name only when it is complete, and only then is an older save deleted."""
         self.discard_leftovers()
         partial = self._saves / ".partial"
         try:
-            for part, tensors in parts:
-                write_safetensors(partial / f"{part}.safetensors", tensors)
+            yield partial
             if self._save(step).exists():  # a damaged one, which the run has caught up with
                 self._delete(step)
             partial.rename(self._save(step))
@@ -101,6 +135,12 @@ class RunFolder:
         """What a kill in the middle of writing or deleting a save leaves behind."""
         for name in (".partial", ".deleted"):
             shutil.rmtree(self._saves / name, ignore_errors=True)
+
+    def _files(self, step: int) -> dict[str, Path]:
+        """Release 0.1.0 saved the bare trained weights in the place of a model."""
+        save = self._save(step)
+        weights = bare if (bare := save / "weights.safetensors").exists() else save / CHECKPOINT_FILE
+        return {"weights": weights} | {moment: save / name for moment, name in MOMENT_FILES.items()}
 
     def _delete(self, step: int) -> None:
         shutil.rmtree(self._save(step).rename(self._saves / ".deleted"))

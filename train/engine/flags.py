@@ -86,4 +86,8 @@ def parse_settings(kind: type[_Settings], argv: Sequence[str] | None) -> _Settin
     from_file = _read_toml(flags.pop("config")) if "config" in flags else {}
     if "epochs" in flags:  # the two give a run's length, and steps would win
         from_file.pop("steps", None)
-    return validated(kind, {name: _at_home(value) for name, value in (from_file | flags).items()})
+    values = from_file | flags
+    paths = [name for name, field in kind.model_fields.items() if field.annotation in (Path, Path | None)]
+    if empty := [name for name in paths if values.get(name) == ""]:  # which would mean the working folder
+        raise IVCoTError(f"{empty[0]} is empty. Give it a value, or leave it out.")
+    return validated(kind, {name: _at_home(value) for name, value in values.items()})

@@ -13,22 +13,24 @@ from accelerate.utils import broadcast_object_list
 from tqdm import tqdm
 
 from ivcot_core.errors import IVCoTError
-from ivcot_core.loading.catalog import refuse_demo_1_mismatch
-from ivcot_core.model.config import NEUTRAL, Description
+from ivcot_core.model.config import Config, Description
 from ivcot_core.model.network import Network
 from ivcot_core.runtime.devices import default_dtype
 from ivcot_core.runtime.precision import in_memory
 
 from ..processes import process_group
 from .batches import BatchLoader, Schedule
-from .checkpoints import KEPT_SAVES, SAVE_PARTS, RunFolder
+from .checkpoints import RunFolder
+from .compatibility import check_signals, described_for
 from .dataset import Dataset
 from .lineage import Lineage
+from .lora import to_peft
 from .mixing import mixing_for
-from .monitor import Monitor, require_trackers
+from .monitor import Monitor, grid_rows, require_trackers
 from .objective import Objective
 from .optimizer import Learner
 from .recipe import Recipe, recipe_for
+from .saving import Saver
 from .settings import Settings, Stage1
 
 # Latents x width x layers in one pass: two pictures of OpenUni-L-1024, which suits both an A800 and stage 1 in 24 GB.
@@ -44,18 +46,14 @@ def train(settings: Settings) -> None:
         Run(settings, data, accelerator).finish()
 
 
-def _described_for(data: Dataset, description: Description) -> Description:
-    """The model as it will be after training on `data`. A vocabulary stays closed if the captions keep to it."""
-    for part in data.parts:
-        if part.vae != description.vae.fingerprint:
-            fault = f"{part.folder} was prepared with another VAE than this model's"
-            refuse_demo_1_mismatch(part.vae, description.vae.fingerprint, fault)
-            raise IVCoTError(f"{fault}. Prepare it again with this model.")
-    vocabulary = description.vocabulary
-    if vocabulary and vocabulary.closed and not all(map(vocabulary.knows, data.captions)):
-        print("Some captions are outside the model's closed vocabulary, so the trained model will accept any prompt.")
-        vocabulary = replace(vocabulary, closed=False)
-    return replace(description, sketch=data.parts[0].sketch, vocabulary=vocabulary, swap_steering=NEUTRAL)
+def _precision(settings: Settings, device: torch.device, begun: Config) -> str:
+    """`auto` is the device's best, unless the run has begun: `begun` is then its identity, and it keeps its own."""
+    precision = begun.get("precision") if settings.precision == "auto" else settings.precision
+    if precision in ("bfloat16", "float32"):
+        return precision
+    # Release 0.1.0 recorded `auto`, which was float32 on all but CUDA devices.
+    narrow = default_dtype(device) == torch.bfloat16 and (not begun or device.type == "cuda")
+    return "bfloat16" if narrow else "float32"
 
 
 def _micro_batch_size(description: Description, data: Dataset) -> int:
@@ -83,13 +81,16 @@ class Run:
     """One stage's training, in a group of processes that already exists."""
 
     def __init__(self, settings: Settings, data: Dataset, accelerator: Accelerator) -> None:
-        self._settings, self._data, self._accelerator = settings, data, accelerator
-        self._folder = RunFolder(settings.out)
-        precision = settings.precision
-        self._dtype = default_dtype(accelerator.device) if precision == "auto" else getattr(torch, precision)
+        self._data, self._accelerator, self._folder = data, accelerator, RunFolder(settings.out)
+        # The machines may differ, and all must compute alike.
+        (precision,) = broadcast_object_list([_precision(settings, accelerator.device, self._folder.begun())])
+        self._settings = settings = settings.model_copy(update={"precision": precision})
+        self._dtype = getattr(torch, precision)
         self._lineage = lineage = Lineage(settings, self._dtype)
         recipe = recipe_for(settings, lineage.network, bool(data.self_drawn))
-        description = _described_for(data, recipe.description)
+        description = described_for(data, recipe)
+        if recipe.sketch_weight:
+            check_signals(settings, data, lineage.network.description)
         # A run that release 0.1.0 began in this way may still end.
         if isinstance(settings, Stage1) and description.kind == "stage2" and not self._folder.has_progress():
             raise IVCoTError(
@@ -101,12 +102,14 @@ class Run:
         self._steps = settings.total_steps(len(data.training))
         identity = {**settings.decisive(), "steps": self._steps, "model": lineage.fingerprint}
         identity |= {**data.identity, "recombinations": self._mixing.fingerprint}
-        description = lineage.recorded(description, identity, data)
-        self._recipe: Recipe = replace(recipe, description=description, adapters=lineage.adapters)
         if accelerator.is_main_process:
-            self._folder.claim(identity, settings)
+            identity = self._folder.claim(identity, settings)
             self._folder.discard_leftovers()
             lineage.remember_base()
+        (identity,) = broadcast_object_list([identity])
+        self._extended_at = identity.get("extended_at", [0])[-1]
+        description = lineage.recorded(description, identity, data)
+        self._recipe: Recipe = replace(recipe, description=description, adapters=lineage.adapters)
 
     def finish(self, on_step: Callable[[int], object] = lambda step: None) -> None:
         """Train from wherever the run stands to its end."""
@@ -121,25 +124,26 @@ class Run:
         network, learner = self._build()
         if main:
             self._data.check(network.tokenizer)
+        rows = grid_rows(network, self._data.validation, self._settings.sample_prompts)
         if done:
-            learner.restore(folder.read_save(done), done)
-            self._accelerator.print(f"Continuing from step {done}.")
-        result_bytes = learner.trained_bytes + self._lineage.untrained_bytes(self._recipe)
-        if main:
-            to_come = min(self._steps, KEPT_SAVES + 1) - len(folder.saved_steps())
-            folder.require_space(
-                max(1, to_come) * len(SAVE_PARTS) * learner.trained_bytes + result_bytes, "the run needs"
-            )
+            self._restore(learner, done)
+        saver = Saver(folder, self._lineage, self._recipe, learner, self._accelerator)
+        saver.require_space(self._steps, self._settings.snapshot_every)
         with _deferred_signals() as signals:
-            monitor = Monitor(self._accelerator, network, self._data.validation, folder.path, done)
-            with self._saving_on_error(learner):
-                self._train(learner, monitor, signals, on_step)
-            trained = learner.trained_weights()
+            monitor = Monitor(self._accelerator, network, self._data.validation, rows, folder.path, done)
+            with saver.saving_on_error(learner.consensus):
+                self._train(learner, monitor, saver, signals, on_step)
+            saver.write_model(folder.result)
             if main:
-                self._lineage.write_result(folder.result, self._recipe, trained)
                 print(f"Wrote {folder.result}")
-            if stop := self._agreed(max(signals, default=0))[0]:  # a caller must not go on to its next stage
+            (stop,) = learner.consensus.largest(max(signals, default=0))
+            if stop:  # a caller must not go on to its next stage
                 sys.exit(128 + stop)
+
+    def _restore(self, learner: Learner, step: int) -> None:
+        save = self._folder.read_save(step)
+        learner.restore(save | {"weights": to_peft(save["weights"], self._recipe.lora_rank)}, step)
+        self._accelerator.print(f"Continuing from step {step}.")
 
     def _build(self) -> tuple[Network, Learner]:
         settings, accelerator, description = self._settings, self._accelerator, self._recipe.description
@@ -156,23 +160,29 @@ class Run:
         )
         return network, Learner(Objective(network, self._recipe, dtype), loader, settings, accelerator, dtype)
 
-    def _train(self, learner: Learner, monitor: Monitor, signals: list[int], on_step: Callable[[int], object]) -> None:
+    def _train(
+        self, learner: Learner, monitor: Monitor, saver: Saver, signals: list[int], on_step: Callable[[int], object]
+    ) -> None:
         settings, steps, done, saved_at = self._settings, self._steps, learner.steps, time.monotonic()
         schedule = Schedule(self._data.training, settings.batch_size, self._mixing, settings.seed, settings.sigma_shift)
         quiet = not self._accelerator.is_main_process
         with tqdm(desc=f"stage {settings.stage}", initial=done, total=steps, disable=quiet, mininterval=1) as progress:
+            if learner.consensus.largest(not quiet and not self._folder.snapshot(done).exists())[0]:
+                self._snapshot(saver, done)  # an error may have saved this step before its snapshot
             for step in range(done + 1, steps + 1):
-                rate = settings.rate_at(step - 1, steps)
+                rate = settings.rate_at(step - 1, steps, self._extended_at)
                 losses = learner.step(schedule.draws(step - 1), rate)
-                monitor.log(step, "train", {**losses, "learning_rate": rate})
-                progress.set_postfix(losses, refresh=False)
-                progress.update()
-                on_step(step)
-                stop, due = self._agreed(
+                with learner.consensus.sharing_errors():
+                    monitor.log(step, "train", {**losses, "learning_rate": rate})
+                    progress.set_postfix(losses, refresh=False)
+                    progress.update()
+                    on_step(step)
+                self._snapshot(saver, step)
+                stop, due = learner.consensus.largest(
                     max(signals, default=0), time.monotonic() - saved_at > 60 * settings.save_minutes
                 )
                 if stop or due or step % settings.save_every == 0 or step == steps:
-                    self._save(learner)
+                    saver.save()
                     self._accelerator.wait_for_everyone()
                     saved_at = time.monotonic()
                 if stop and step < steps:
@@ -182,28 +192,6 @@ class Run:
                     shown = ", ".join(f"{term} {loss:.4f}" for term, loss in monitor.validate(learner, step).items())
                     self._accelerator.print(f"\nValidation loss at step {step}: {shown}")
 
-    def _agreed(self, *values: int) -> list[int]:
-        """The largest of each value over the processes. All of them must save and stop after the same step."""
-        return self._accelerator.gather(torch.tensor([values], device=self._accelerator.device)).amax(dim=0).tolist()
-
-    @contextmanager
-    def _saving_on_error(self, learner: Learner) -> Iterator[None]:
-        """The main process saves alone, since the others may have died or may be waiting for it."""
-        try:
-            yield
-        except Exception:
-            if self._accelerator.is_main_process and learner.can_save_alone:
-                try:
-                    if learner.steps not in (0, *self._folder.saved_steps()):
-                        self._save(learner)
-                        print(f"\nSaved step {learner.steps}. Once the error is mended, the same command continues.")
-                except Exception as error:  # it must not hide the first
-                    print(f"\nStep {learner.steps} could not be saved: {error}")
-            raise
-
-    def _save(self, learner: Learner) -> None:
-        if self._accelerator.is_main_process:
-            self._folder.require_space(len(SAVE_PARTS) * learner.trained_bytes, "a save needs")
-            self._folder.write_save(learner.steps, learner.state())
-        else:
-            list(learner.state())  # takes part in the gathering
+    def _snapshot(self, saver: Saver, step: int) -> None:
+        if step and (every := self._settings.snapshot_every) and step % every == 0:
+            saver.write_model(self._folder.snapshot(step))

@@ -45,6 +45,12 @@ def from_peft(trained: Weights) -> Weights:
     return {name.removesuffix(_PEFT_SUFFIX): w.flatten(1) if is_lora(name) else w for name, w in trained.items()}
 
 
+def to_peft(weights: Weights, rank: int) -> Weights:
+    """A save's weights, with the `rank` ranks of its factors that the run trains under PEFT's names."""
+    rest, first = split_factors(weights, rank)
+    return rest | {name + _PEFT_SUFFIX: factor for name, factor in first.items()}
+
+
 def split_factors(weights: Weights, rank: int) -> tuple[Weights, Weights]:
     """An add-on's weights without the first `rank` ranks of each pair of factors, and those ranks."""
     rest = {name: weight for name, weight in weights.items() if not is_factor(name)}

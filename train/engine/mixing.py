@@ -44,6 +44,8 @@ def _read_recombinations(path: Path) -> dict[str, list[Recombination]]:
     listed = defaultdict(list)
     for place, record in json_records(path):
         caption, structure, look = (text_field(place, record, key).strip() for key in ("caption", "structure", "look"))
+        if not (caption and structure and look):
+            raise IVCoTError(f"{place} has an empty caption, structure or look.")
         listed[caption].append((structure, look))
     return dict(listed)
 

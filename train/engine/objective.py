@@ -60,11 +60,14 @@ class Objective(nn.Module):
         return torch.stack([self._weights[term] * loss for term, loss in losses.items()]).sum()
 
     @torch.no_grad()
-    def draw(self, prompt: list[int], unconditional: list[int], noise: Tensor) -> list[Tensor]:
-        """The latents that the model now draws for each term."""
+    def draw(
+        self, prompt: list[int], unconditional: list[int], noise: Tensor, plan: list[int] | None = None
+    ) -> list[Tensor]:
+        """The latents that the model now draws for each term, and then for `prompt` with the Qs of `plan`."""
         drawn = []
         with self._autocast():
-            for context in self._contexts([prompt, unconditional], {}).values():
+            swaps = [self._contexts([plan, unconditional], {0: prompt})["picture"]] if plan else []
+            for context in [*self._contexts([prompt, unconditional], {}).values(), *swaps]:
                 positive, negative = map(Condition, context.chunk(2))
                 velocity = guided_velocity(self.denoiser, positive, negative, DEFAULT_CFG, precompute=False)
                 drawn.append(Trajectory(DEFAULT_STEPS, self._flow_shift).follow(velocity, noise))

@@ -1,6 +1,6 @@
 """A model with its optimiser: one step of training, and all the state that a resume needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 from accelerate import Accelerator
@@ -9,8 +9,9 @@ from torch import Tensor
 from ivcot_core.errors import IVCoTError
 from ivcot_core.loading.weights import Weights
 
-from .batches import BatchLoader, Draw
-from .checkpoints import SAVE_PARTS
+from .batches import Batch, BatchLoader, Draw
+from .checkpoints import MOMENT_FILES
+from .consensus import Consensus
 from .objective import Objective
 from .parallel import Replicas, laid_out_like, whole
 from .settings import Settings
@@ -32,6 +33,7 @@ class Learner:
         if settings.checkpointing:
             objective.recompute_activations()
         self.objective, self._loader, self._accelerator, self._clip = objective, loader, accelerator, settings.clip
+        self.consensus = Consensus(accelerator)
         self._replicas = Replicas(
             objective, accelerator, settings.fsdp or accelerator.distributed_type == "FSDP", dtype
         )
@@ -53,7 +55,7 @@ class Learner:
     def step(self, draws: Sequence[Draw], rate: float) -> dict[str, float]:
         """One update; returns each term's loss. A loss or gradient that is not finite changes nothing, and raises."""
         parts = []
-        for batch, last in self._loader(draws):
+        for batch, last in self._load(draws):
             with self._replicas.accumulating(last):
                 losses = self._replicas.call(batch)
                 # Each process holds a part of the mean, and their gradients are averaged, not added.
@@ -62,6 +64,7 @@ class Learner:
         norm = whole(torch.nn.utils.clip_grad_norm_(self._trained.values(), self._clip))
         totals = self._add_up(parts)
         if not torch.tensor([norm.item(), *totals.values()]).isfinite().all():
+            self.consensus.failed = True  # all processes hold these same numbers
             raise IVCoTError(
                 f"A loss or gradient is not finite (losses {totals}, gradient norm {norm.item()}) "
                 f"in the batch that starts with {draws[0].entry.name!r}. The last save is intact. Check the model and "
@@ -76,26 +79,28 @@ class Learner:
 
     @torch.no_grad()
     def evaluate(self, draws: Sequence[Draw]) -> dict[str, float]:
-        return self._add_up([torch.stack(list(self.objective(batch).values())) for batch, _ in self._loader(draws)])
+        return self._add_up([torch.stack(list(self.objective(batch).values())) for batch, _ in self._load(draws)])
 
     def trained_weights(self) -> Weights:
         return self._replicas.gather(self._trained)
 
-    def state(self) -> Iterator[tuple[str, Weights]]:
-        """The parts of a save, one at a time to spare host memory. Every process must run through them."""
-        yield SAVE_PARTS[0], self.trained_weights()
-        for moment in SAVE_PARTS[1:]:
-            yield moment, self._replicas.gather({n: self._optimizer.state[w][moment] for n, w in self._trained.items()})
+    def moments(self, moment: str) -> Weights:
+        return self._replicas.gather({name: self._optimizer.state[w][moment] for name, w in self._trained.items()})
 
     @torch.no_grad()
     def restore(self, save: dict[str, Weights], step: int) -> None:
         state = {}
         for index, (name, weight) in enumerate(self._trained.items()):
-            values = {part: laid_out_like(save[part][name], weight) for part in SAVE_PARTS}
-            weight.copy_(values.pop(SAVE_PARTS[0]))
-            state[index] = {"step": torch.tensor(float(step)), **values}
+            weight.copy_(laid_out_like(save["weights"][name].reshape(weight.shape), weight))
+            moments = {moment: laid_out_like(save[moment][name], weight) for moment in MOMENT_FILES}
+            state[index] = {"step": torch.tensor(float(step)), **moments}
         self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": state})
         self.steps = step
+
+    def _load(self, draws: Sequence[Draw]) -> list[tuple[Batch, bool]]:
+        """All before the first pass, which would wait for a process that cannot read its samples."""
+        with self.consensus.sharing_errors():
+            return list(self._loader(draws))
 
     def _add_up(self, parts: list[Tensor]) -> dict[str, float]:
         totals = self._accelerator.reduce(torch.stack(parts).sum(dim=0), "sum")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import torch
+from torch import Tensor
 
 from ivcot_core.errors import IVCoTError
 from ivcot_core.loading.weights import Weights
@@ -39,7 +40,11 @@ class Recipe:
 def recipe_for(settings: Settings, start: Network, self_drawn: bool = False) -> Recipe:
     """`self_drawn` says that `start` drew some of the pictures."""
     description, weights = start.description, dict(start.state_dict())
-    recipe = _stage2(settings, description, weights) if isinstance(settings, Stage2) else _stage1(description, weights)
+    added = _new_inputs(settings, description, weights[SEMANTIC])
+    if isinstance(settings, Stage2):
+        recipe = _stage2(settings, description, weights, added)
+    else:
+        recipe = _stage1(description, weights, added)
     if self_drawn and isinstance(settings, Stage2):
         if settings.variant != "full":
             raise IVCoTError(
@@ -53,15 +58,33 @@ def recipe_for(settings: Settings, start: Network, self_drawn: bool = False) -> 
     return replace(recipe, description=replace(recipe.description, **counts))  # type: ignore[arg-type]
 
 
-def _stage1(description: Description, weights: Weights) -> Recipe:
+def require_query_count(model: str, description: Description, wanted: int | None) -> None:
+    had = description.structural_queries
+    if wanted and had and wanted != had:
+        raise IVCoTError(
+            f"{model} has {had} structural queries, not {wanted}. Their number is chosen in the run that adds them, "
+            "so start from a model that has none."
+        )
+
+
+def _new_inputs(settings: Settings, description: Description, semantic: Tensor) -> Tensor:
+    """The query inputs that a run adds, if it adds any: OpenUni's own, cut short or repeated.
+
+    They sit where OpenUni's queries sat, so a copy starts out reading the prompt.
+    """
+    require_query_count(settings.model, description, settings.structural_queries)
+    count = settings.structural_queries or description.structural_queries or len(semantic)
+    return semantic[torch.arange(count) % len(semantic)]
+
+
+def _stage1(description: Description, weights: Weights, added: Tensor) -> Recipe:
     if not description.structural_queries:
-        # They sit where OpenUni's queries sat, so a copy starts out reading the prompt.
-        weights[STRUCTURAL] = weights[SEMANTIC].clone()
+        weights[STRUCTURAL] = added
         description = replace(description, kind="stage1", variant="full")
     return Recipe(description, weights, (STRUCTURAL,), picture_weight=0, sketch_weight=1)
 
 
-def _stage2(settings: Stage2, description: Description, weights: Weights) -> Recipe:
+def _stage2(settings: Stage2, description: Description, weights: Weights, added: Tensor) -> Recipe:
     variant, semantic = settings.variant, weights[SEMANTIC]
     if description.kind == "stage2":
         if description.variant != variant:
@@ -75,9 +98,9 @@ def _stage2(settings: Stage2, description: Description, weights: Weights) -> Rec
         )
     elif variant in ("base", "more-queries", "flat-sketch"):
         weights[STRUCTURAL] = semantic[:0].clone()
-        weights[SEMANTIC] = semantic if variant == "base" else torch.cat([semantic, semantic])
+        weights[SEMANTIC] = semantic if variant == "base" else torch.cat([semantic, added])
     elif variant == "no-constraint" or description.kind != "stage1":
-        weights[STRUCTURAL] = semantic.clone()
+        weights[STRUCTURAL] = added
     if (settings.recombine or settings.recombinations) and not len(weights[STRUCTURAL]):
         raise IVCoTError(f"Variant {variant} has one group of queries, so it cannot take Qs and Qm from two captions.")
     adapted = () if settings.lora_rank else ("cascade.connector.", "denoiser.")

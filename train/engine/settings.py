@@ -15,8 +15,12 @@ _LEAST_STEPS = 500
 # These leave the result as it is, so a run may resume with other values.
 _INCIDENTAL = {"model", "data", "out", "models_dir", "epochs", "micro_batch_size", "fsdp", "checkpointing", "compile"}
 _INCIDENTAL |= {"save_every", "save_minutes", "validate_every", "trackers", "recombinations", "extra_data", "save_as"}
+_INCIDENTAL |= {"snapshot_every", "sample_prompts", "extend"}
 
 _Share = Annotated[float, Field(ge=0, lt=1)]
+StructuralQueries = Annotated[
+    int | None, Field(ge=1, le=4096, description="how many to give a model that has none (default: as many as Qm has)")
+]
 
 
 class Settings(BaseModel):
@@ -34,6 +38,8 @@ class Settings(BaseModel):
         default=1, gt=0, description=f"passes over the data; left unset, a run has at least {_LEAST_STEPS} steps"
     )
     steps: int | None = Field(default=None, ge=1, description="optimiser steps, in place of --epochs")
+    extend: bool = Field(default=False, description="lengthen the run in --out to these --epochs or --steps")
+    structural_queries: StructuralQueries = None
     batch_size: int = Field(default=64, ge=1, le=65536, description="samples in a step, over all processes")
     learning_rate: float = Field(default=2e-5, gt=0, description="at the end of the warm-up")
     final_learning_rate: float = Field(default=1e-7, ge=0, description="at the end of the cosine decay")
@@ -48,7 +54,8 @@ class Settings(BaseModel):
     )
     seed: int = Field(default=42, ge=0, lt=2**63, description="decides data order, noise and dropout")
     precision: Literal["auto", "bfloat16", "float32"] = Field(
-        default="auto", description="of the arithmetic: bfloat16 on GPUs that have it; trained weights stay in float32"
+        default="auto",
+        description="of the arithmetic: auto is bfloat16 where it is native; trained weights stay float32",
     )
     validation_samples: int = Field(
         default=64, ge=0, description="held out from training, up to a twentieth of the data"
@@ -73,27 +80,42 @@ class Settings(BaseModel):
     )
     save_every: int = Field(default=500, ge=1, description="steps between saves")
     save_minutes: float = Field(default=15, gt=0, description="save sooner if this long has passed since the last")
+    snapshot_every: int = Field(
+        default=0, ge=0, description="steps between models that are kept for good in RUN/snapshots; 0 for none"
+    )
     validate_every: int = Field(
         default=500, ge=0, description="steps between validation losses and picture grids; 0 for none"
+    )
+    sample_prompts: Path | None = Field(
+        default=None,
+        description="prompts for the grid: lines of text, or a table's column (default: held-out captions)",
     )
     trackers: tuple[str, ...] = Field(
         default=("tensorboard",), description="Accelerate trackers; the bare flag means none"
     )
 
+    @model_validator(mode="after")
+    def _the_grid_is_drawn(self) -> Self:
+        if self.sample_prompts and not self.validate_every:
+            raise ValueError("--sample-prompts cannot apply, as --validate-every 0 draws no grid")
+        return self
+
     def total_steps(self, samples: int) -> int:
         stretched = 1 if "epochs" in self.model_fields_set else _LEAST_STEPS
         return self.steps or max(stretched, math.ceil(self.epochs * samples / self.batch_size))
 
-    def rate_at(self, step: int, steps: int) -> float:
-        """The learning rate of `step`, counted from zero: a linear warm-up, then half a cosine."""
-        warm = round(self.warmup * steps)
+    def rate_at(self, step: int, steps: int, extended_at: int = 0) -> float:
+        """The learning rate of `step`, counted from zero: a linear warm-up, then half a cosine.
+
+        A run that was extended warms up again, over that share of its added steps, to the curve of its new length.
+        """
+        peak, final, warm = self.learning_rate, self.final_learning_rate, round(self.warmup * steps)
         if step < warm:
-            return self.learning_rate * (step + 1) / warm
-        progress = (step - warm) / max(1, steps - 1 - warm)
-        return (
-            self.final_learning_rate
-            + (self.learning_rate - self.final_learning_rate) * (1 + math.cos(math.pi * progress)) / 2
-        )
+            rate = peak * (step + 1) / warm
+        else:
+            rate = final + (peak - final) * (1 + math.cos(math.pi * (step - warm) / max(1, steps - 1 - warm))) / 2
+        again = round(self.warmup * (steps - extended_at)) if extended_at else 0
+        return rate * (step - extended_at + 1) / again if 0 <= step - extended_at < again else rate
 
     def decisive(self) -> dict[str, Any]:
         """The settings that the trained weights depend on."""
@@ -146,6 +168,8 @@ class Stage2(Settings):
         given = self.model_fields_set
         if "sketch_weight" in given and self.sketch_weight and self.variant not in SKETCHING_VARIANTS:
             raise ValueError(f"--sketch-weight cannot apply, as variant {self.variant} has no sketch loss")
+        if self.structural_queries and self.variant == "base":
+            raise ValueError("--structural-queries cannot apply, as variant base adds no queries")
         if self.recombine and self.recombinations:
             raise ValueError("Give --recombine or --recombinations, not both")
         if "recombined_share" in given and not (self.recombine or self.recombinations):

@@ -10,10 +10,10 @@ import torch
 from accelerate import Accelerator
 
 from ivcot_core import IVCoT
-from ivcot_core.loading.locate import CHECKPOINT_FILE
 
 from ..data.preparation import prepare
 from ..data.settings import PrepareSettings
+from ..engine.checkpoints import RunFolder
 from ..engine.dataset import Dataset
 from ..engine.loop import Run
 from ..engine.settings import Settings
@@ -72,9 +72,11 @@ class Phases:
 
     def train(self, name: str, stage: Settings) -> str:
         """The stage's result."""
+        if (result := RunFolder(stage.out).result).exists():
+            return str(result)
         free_memory()
         with self.progress.phase(name) as update:
             Run(stage, Dataset(stage), self.accelerator).finish(lambda step: update(step / (stage.steps or step)))
         self.accelerator.free_memory()
         self.accelerator.wait_for_everyone()
-        return str(stage.out / CHECKPOINT_FILE)
+        return str(result)

@@ -5,15 +5,15 @@ from pathlib import Path
 from random import Random
 
 from ivcot_core.errors import IVCoTError
-from ivcot_core.files import read_prompt_lines
 from ivcot_core.model.network import Network
 
 from ..data.prompts import teaching_prompts
+from ..data.tables import read_prompt_list
 from .recipe import Workload
 
 
 def _users_prompts(path: Path, network: Network) -> dict[str, None]:
-    lines = read_prompt_lines(path)
+    lines = read_prompt_list(path)
     for place, prompt in lines.items():
         network.tokenizer.check(prompt, place)
     return dict.fromkeys(lines.values())

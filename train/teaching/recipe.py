@@ -70,7 +70,8 @@ def card_gigabytes(device: torch.device) -> float:
 def stage_settings(settings: TeachSettings, description: Description, spare: float) -> dict[str, Any]:
     """For both stages, with `spare` gigabytes. What depends on the memory does not change the result."""
     tokens = (description.size // description.size_multiple) ** 2
-    tokens += 2 * description.semantic_queries  # which cost about as much again in the language model
+    structural = settings.structural_queries or description.structural_queries or description.semantic_queries
+    tokens += structural + description.semantic_queries  # which cost about as much again in the language model
     fitting = int(
         spare * 1e9 / (_ACTIVATION_BYTES * tokens * _width(description) * description.transformer["num_layers"])
     )
@@ -78,6 +79,7 @@ def stage_settings(settings: TeachSettings, description: Description, spare: flo
         "micro_batch_size": min(max(1, fitting), BATCH_SIZE),
         "checkpointing": not fitting,
         "models_dir": settings.models_dir,
+        "structural_queries": settings.structural_queries,
         "batch_size": BATCH_SIZE,
         "sigma_shift": _SIGMA_SHIFT,
         "save_as": "add-on",

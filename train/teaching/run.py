@@ -24,7 +24,9 @@ from ivcot_core.model.config import Description, Training
 
 from ..data.settings import PrepareSettings
 from ..data.sketches import PiDiNet
+from ..engine.checkpoints import RunFolder
 from ..engine.dataset import SelfDrawn, write_self_drawn
+from ..engine.recipe import require_query_count
 from ..engine.settings import Stage1, Stage2
 from ..evaluation.statistics import Rate, seeds
 from ..processes import process_group
@@ -84,6 +86,7 @@ class _Teaching:
         self._description = about = network.description
         if about.kind == "stage2" and about.variant != "full":
             raise IVCoTError(f"{settings.model} is the ablation {about.variant}. Teach the model it was made from.")
+        require_query_count(settings.model, about, settings.structural_queries)
         # Every process must choose the same micro-batches.
         card = min(gather_object([card_gigabytes(accelerator.device)]))
         self._spare = spare_gigabytes(network, card, self._base.dtype)
@@ -96,7 +99,9 @@ class _Teaching:
         self._prompts = Prompts(network, settings.prompts, self._workload, settings.seed)
         self._trials = report.Trials.of(self._prompts.held_out, about)
         self._identity = {
-            **settings.model_dump(include={"effort", "rounds", "lora_rank", "learning_rate", "seed"}),
+            **settings.model_dump(
+                include={"effort", "rounds", "structural_queries", "lora_rank", "learning_rate", "seed"}
+            ),
             "model": network.fingerprint(),
             "judge": self._judge and self._judge.name,
             "sketches": sketches,
@@ -185,11 +190,12 @@ class _Teaching:
         name, folder, load = f"Round {number}", self._work / f"round-{number}", self._workload
         drawn = self._phases.draw(f"{name}: drawing", folder, self._orders(number), model)
         scores = self._phases.score(f"{name}: judging", drawn)
-        self._phases.prepare(f"{name}: sketching", drawn.pictures, data := folder / "data")
-        if self._accelerator.is_main_process:
-            advantages = _advantages(scores or [0.0] * load.pictures, load.pictures_of_a_prompt)
-            samples = zip(drawn.paths, drawn.orders, advantages, strict=True)
-            write_self_drawn(data, {f"pictures/{path.name}": SelfDrawn(o.seed, a) for path, o, a in samples})
+        if not RunFolder(folder / "stage2").result.exists():  # preparing reads every picture, even with nothing to do
+            self._phases.prepare(f"{name}: sketching", drawn.pictures, data := folder / "data")
+            if self._accelerator.is_main_process:
+                advantages = _advantages(scores or [0.0] * load.pictures, load.pictures_of_a_prompt)
+                samples = zip(drawn.paths, drawn.orders, advantages, strict=True)
+                write_self_drawn(data, {f"pictures/{path.name}": SelfDrawn(o.seed, a) for path, o, a in samples})
         self._accelerator.wait_for_everyone()
         return report.passed(scores) if scores else None
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from ivcot_core.loading.catalog import DEFAULT_JUDGE
 
 from ..data.settings import ModelsDir
+from ..engine.settings import StructuralQueries
 
 
 class TeachSettings(BaseModel):
@@ -35,6 +36,7 @@ class TeachSettings(BaseModel):
     rounds: int | None = Field(
         default=None, ge=1, le=100, description="of drawing, judging and stage 2, at most (default: 2 with a judge)"
     )
+    structural_queries: StructuralQueries = None
     lora_rank: int = Field(default=32, ge=1, le=1024, description="of the add-on's adapters")
     learning_rate: float | None = Field(default=None, gt=0, description="of stage 2 (default: by the model's width)")
     seed: int = Field(default=42, ge=0, lt=2**62, description="decides prompts, noise and the order of the data")

@@ -83,8 +83,9 @@ def test_a_later_round_continues_the_adapters_and_grows_only_to_its_rank(lora, s
     assert after.keys() == before.keys()
     assert len(after[f"{LAYER}.lora_A"]) == max(rank, 4)
     torch.testing.assert_close(weights_of(result), weights_of(lora), atol=1e-6, rtol=0)
-    saved = load_file(tmp_path / "saves" / "step-00000001" / "weights.safetensors")[f"{LAYER}.lora_B.default.weight"]
-    torch.testing.assert_close(saved[:, : min(rank, 4)], before[f"{LAYER}.lora_B"][:, :rank], atol=1e-6, rtol=0)
+    saved = load_file(tmp_path / "saves" / "step-00000001" / "exp_avg.safetensors")[f"{LAYER}.lora_B.default.weight"]
+    assert saved.shape[1] == rank  # the ranks that were trained
+    torch.testing.assert_close(after[f"{LAYER}.lora_B"][:, :4], before[f"{LAYER}.lora_B"], atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize("options", [{}, {"save_as": "add-on"}, {"lora_rank": 2, "precision": "bfloat16"}])

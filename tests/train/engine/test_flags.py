@@ -39,6 +39,7 @@ def test_sources_stand_anywhere_or_in_the_file(tmp_path):
     ("argv", "message"),
     [
         ([], "^sources is required; model is required; out is required"),
+        (["a", "--model", "m", "--out", ""], "^out is empty"),
         (["a", *PREPARE, "--limit", "many"], "^limit is 'many': input should be a valid integer"),
         (["a", *PREPARE, "--sketches", "edges", "--pidinet", "p"], "^--pidinet names weights that --sketches edges"),
     ],

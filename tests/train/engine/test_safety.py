@@ -15,7 +15,7 @@ import torch
 from accelerate.commands.config.config_args import load_config_from_file
 from comfy_server import ROOT
 from safetensors import SafetensorError
-from training_kit import assert_same_update, changed, stage, stage_flags, torchrun
+from training_kit import assert_same_update, before_step, changed, saves, stage, stage_flags, torchrun
 
 from ivcot_core import IVCoT
 from ivcot_core.loading import weights
@@ -36,21 +36,6 @@ def unbroken(stage1_file, data, tmp_path_factory):
 @pytest.fixture
 def run(stage1_file, data, tmp_path):
     return lambda **options: stage(2, stage1_file, data, tmp_path, **RUN | options)
-
-
-def saves(folder):
-    return sorted(int(path.name[5:]) for path in folder.glob("saves/step-*"))
-
-
-def before_step(monkeypatch, step, action):
-    original, calls = Learner.step, iter(range(1, 1000))
-
-    def hooked(*arguments):
-        if next(calls) == step:
-            action()
-        return original(*arguments)
-
-    monkeypatch.setattr(Learner, "step", hooked)
 
 
 def test_a_run_killed_at_random_moments_ends_with_the_same_weights(stage1_file, data, unbroken, tmp_path):
@@ -147,7 +132,8 @@ def test_stage_1_refuses_a_model_that_has_had_stage_2(unbroken, data, tmp_path):
 
 
 def test_a_damaged_save_falls_back_to_the_one_before(run, unbroken, tmp_path):
-    shutil.copytree(unbroken.parent, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns(unbroken.name))
+    shutil.copytree(unbroken.parent, tmp_path, dirs_exist_ok=True)
+    (tmp_path / unbroken.name).unlink()
     (tmp_path / "saves" / "step-00000012" / "exp_avg.safetensors").write_bytes(b"")
     assert not changed(unbroken, run())
 

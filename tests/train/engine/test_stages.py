@@ -226,6 +226,9 @@ def test_recombinations_must_fit_the_data_and_the_variant(base_file, stage1_file
     (file := tmp_path / "r.jsonl").write_text('{"caption": "other", "structure": "a", "look": "b"}')
     with pytest.raises(SystemExit, match="No caption in"):
         stage(2, stage1_file, data, tmp_path / "run", recombinations=file)
+    file.write_text('{"caption": "other", "structure": "a", "look": " "}')
+    with pytest.raises(SystemExit, match="line 1 has an empty"):
+        stage(2, stage1_file, data, tmp_path / "run", recombinations=file)
     with pytest.raises(SystemExit, match="one group of queries"):
         stage(2, base_file, data, tmp_path / "run", recombine=True, variant="base")
 

@@ -1,6 +1,7 @@
 """`python -m train.teach`, at efforts that only try the machinery. tests/train/demo measures what it made of `demo`."""
 
 import json
+import shutil
 import subprocess
 from random import Random
 
@@ -99,6 +100,16 @@ def test_stopping_in_every_phase_gives_the_same_add_on(taught, tmp_path, monkeyp
     torch.testing.assert_close(load_file(out), load_file(taught), atol=0, rtol=0)
 
 
+def test_resuming_reads_no_picture_of_a_finished_round(taught, tmp_path, monkeypatch):
+    shutil.copytree(taught.with_suffix(".teaching"), work := tmp_path / "plans.teaching")
+    shutil.rmtree(work / "round-2" / "stage2")
+    prepared = []
+    monkeypatch.setattr("train.teaching.phases.prepare", lambda settings, _: prepared.append(settings.out))
+    monkeypatch.setattr("train.teaching.needs.seconds_for_a_picture", lambda model, prompt: 1)
+    torch.testing.assert_close(load_file(teach(tmp_path / taught.name)), load_file(taught), atol=0, rtol=0)
+    assert prepared == [work / "round-2" / "data"]
+
+
 def test_two_processes_draw_the_same_pictures_and_finish(taught, tmp_path):
     out = tmp_path / "plans.safetensors"
     subprocess.run([*torchrun(2, "train.teach"), *flags(TRIAL | {"out": out})], check=True, capture_output=True)
@@ -118,14 +129,16 @@ def test_rounds_end_once_they_stop_paying_or_nothing_is_left_to_gain(tmp_path, m
 def test_users_pictures_and_prompts_are_taught_without_a_judge(tmp_path, capsys):
     (write_scenes(tmp_path / "mine", 3) / "0.txt").write_text("a purple star")
     (tmp_path / "prompts.txt").write_text("\nFour Yellow Squares!\r\n")
-    out = teach(tmp_path / "p.safetensors", judge="none", data=tmp_path / "mine", prompts=tmp_path / "prompts.txt")
+    options = {"judge": "none", "data": tmp_path / "mine", "prompts": tmp_path / "prompts.txt", "structural_queries": 5}
+    out = teach(tmp_path / "p.safetensors", **options)
+    assert len(load_file(out)["cascade.structural_inputs"]) == 5
     assert "nothing was measured" in capsys.readouterr().out
     captions = {entry.caption for entry in PreparedData(tmp_path / "p.teaching/round-1/data").entries}
     assert "Four Yellow Squares!" in captions
     assert IVCoT.load(out, device="cpu").description.provenance.runs[1].data["sources"] == ["pictures", "mine"]
     (tmp_path / "mine" / "1.txt").write_text("an edited caption")
     out.unlink()
-    assert teach(out, judge="none", data=tmp_path / "mine", prompts=tmp_path / "prompts.txt").exists()
+    assert teach(out, **options).exists()
 
 
 def test_a_judge_that_cannot_score_fails_before_anything_is_drawn(tmp_path, monkeypatch):
@@ -155,6 +168,7 @@ def test_mistakes_are_named_and_nothing_is_replaced(taught, base_file, tmp_path)
         ({"prompts": tmp_path / "prompts.txt"}, "line 2.*does not know 'cat'"),
         ({"data": tmp_path}, "must lie outside"),
         ({"model": base_file, "judge": "pixels"}, "only the miniature's shapes"),
+        ({"model": "demo", "structural_queries": 5}, "has 8 structural queries"),
         ({"model": "demo-1"}, "no example prompts"),
         ({"judge": "none", "rounds": 3}, "needs a judge"),
     ]:
