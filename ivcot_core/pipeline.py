@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from inspect import getdoc, signature
 from pathlib import Path
 from threading import RLock
@@ -20,7 +20,7 @@ from .files import refuse_existing
 from .images import to_images
 from .limits import DEFAULT_CFG, DISTINCT_SEEDS, Acceleration, Solver
 from .loading.checkpoint import write_checkpoint
-from .loading.load import load_network
+from .loading.load import load_network, unrounded
 from .loading.openuni import read_openuni
 from .loading.query_files import read_queries, write_queries
 from .loading.sources import Location, Source, Store
@@ -83,8 +83,9 @@ class IVCoT:
     ) -> None:
         """`load` describes the parameters."""
         self.device = usable_device(device)
-        self._precision = precision = Precision.on(self.device, dtype, fp8, int8)
-        self.dtype = precision.dtype
+        precision = Precision.on(self.device, dtype, fp8, int8)
+        self.dtype, self._quantised = precision.dtype, bool(precision.quantised)
+        self._read_again: Callable[[], Network] | None = None
         self._turn = RLock()  # threads take turns, since attention's hooks and offloading change the network
         self._seeds: dict[int, int] = {}
         network.accelerate(acceleration)
@@ -121,9 +122,11 @@ class IVCoT:
             acceleration: "cuda-graphs" or "compile"; see docs/performance.md.
             models_dir: a folder or a list of folders that hold models. Downloads go to the first.
         """
-        precision = Precision.on(usable_device(device), dtype, fp8, int8)
-        network = load_network(model, Store.at(models_dir), precision.dtype)
-        return cls(network, device, dtype, fp8=fp8, int8=int8, offload=offload, acceleration=acceleration)
+        read = partial(load_network, model, Store.at(models_dir))
+        network = read(Precision.on(usable_device(device), dtype, fp8, int8).dtype)
+        loaded = cls(network, device, dtype, fp8=fp8, int8=int8, offload=offload, acceleration=acceleration)
+        loaded._read_again = None if dtype else read
+        return loaded
 
     @classmethod
     def from_openuni(
@@ -144,18 +147,19 @@ class IVCoT:
         """Load an OpenUni .pth file with its three parts, each a folder or a hub id."""
         store, path = Store.at(models_dir), Path(checkpoint)
         parts = store.open(mllm), store.open(sana), store.open(vae)
-        network = read_openuni(Source(path.parent).file(path.name), *parts)
-        return cls(network, device, dtype, fp8=fp8, int8=int8, offload=offload, acceleration=acceleration)
+        read = partial(read_openuni, Source(path.parent).file(path.name), *parts)
+        loaded = cls(read(), device, dtype, fp8=fp8, int8=int8, offload=offload, acceleration=acceleration)
+        loaded._read_again = None if dtype else read
+        return loaded
 
     def save(self, path: Location, *, overwrite: bool = False) -> None:
-        """Write one checkpoint file, in the precision the model is loaded in."""
-        if self._precision != Precision(self.dtype):
-            raise IVCoTError(
-                "Saving would keep the rounding of this model's weights to fp8, int8 or float16. Load it without "
-                "fp8 and int8, and with dtype=torch.float32 or torch.bfloat16."
-            )
-        tokenizer = self.network.tokenizer.serialized
-        write_checkpoint(_target(path, overwrite), self.description, tokenizer, self.network.state_dict())
+        """Write one checkpoint file, in the `dtype` that the model was loaded with, or else as precise as its files."""
+        if self._quantised:
+            raise IVCoTError("Saving a quantised model would keep its rounding. Load it without fp8 and int8.")
+        target, weights = _target(path, overwrite), self.network.state_dict()
+        if self._read_again and any(weight.dtype == torch.bfloat16 for weight in weights.values()):
+            weights = unrounded(weights, self._read_again)
+        write_checkpoint(target, self.description, self.network.tokenizer.serialized, weights)
 
     def encode(self, prompt: Prompts) -> Queries:
         """The queries of a prompt or a list of them. `None` is the unconditional text."""

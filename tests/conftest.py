@@ -108,7 +108,8 @@ def hub(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def cuda():
+def cuda(monkeypatch):
+    monkeypatch.delenv("IVCOT_DTYPE")
     if not torch.cuda.is_available():
         pytest.skip("no CUDA GPU")
     return torch.device("cuda")

@@ -43,7 +43,10 @@ def _from_noised(model: IVCoT, queries: Queries, start: Tensor) -> list[Image.Im
 
 def main() -> None:
     torch.manual_seed(0)
-    model, drawings = IVCoT.load("demo", device="cpu"), random_drawings(_DRAWINGS, Random("comparison"))
+    model, drawings = (
+        IVCoT.load("demo", device="cpu", dtype=torch.float32),
+        random_drawings(_DRAWINGS, Random("comparison")),
+    )
     queries, seeds = model.encode([d.prompt for d in drawings]), [d.seed for d in drawings]
     lines = torch.from_numpy(np.array([white_on_black(d.lines).convert("RGB") for d in drawings])).permute(0, 3, 1, 2)
     light, dark = (model.network.vae.to_latents(x / 127.5 - 1) for x in (lines, 255 - lines))

@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--model", default="demo", help="a model of the shapes scenes")
     parser.add_argument("--pictures", type=int, default=360, help="for each way (default: %(default)s)")
     arguments = parser.parse_args()
-    rows = list(_rows(IVCoT.load(arguments.model, device="cpu"), arguments.pictures))
+    rows = list(_rows(IVCoT.load(arguments.model, device="cpu", dtype=torch.float32), arguments.pictures))
     print(table(("Steps", "Solver", "Evaluations", "Pass rate", "Pixel error against the first row"), rows))
 
 

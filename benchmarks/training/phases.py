@@ -38,7 +38,7 @@ def _phase(name: str, description: Description, work: Path, gigabytes: float) ->
     base, pictures, data, seconds = work / "base.safetensors", work / "pictures", work / "data", dict[str, float]()
     if torch.cuda.is_available() and name != _PAPERS:
         torch.cuda.set_per_process_memory_fraction(
-            min(1, (gigabytes - _CUDA_GIGABYTES) / card_gigabytes(default_device()))
+            min(1.0, (gigabytes - _CUDA_GIGABYTES) / card_gigabytes(default_device()))
         )
     spare = spare_gigabytes(empty_network(description), gigabytes, torch.bfloat16)
     one_step = {"data": data, "steps": 1, "batch_size": 1, "validation_samples": 0, "validate_every": 0, "trackers": ()}

@@ -1,5 +1,6 @@
 """From what a user calls a model to its network, with the weights still in their stored precision."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from .download_size import missing_files
 from .locate import ModelFile, base_candidates, locate, openuni_parts
 from .openuni import read_openuni
 from .sources import Location, Store, UnreachableError
+from .weights import Weights
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,19 @@ def open_model(model: Location, store: Store) -> StoredModel:
     """Like `load_network`, but an add-on is kept apart from its base."""
     content = _read(file := locate(model, store), store)
     return _with_base(content, file.fetch(), store) if isinstance(content, AddOn) else StoredModel(content, file)
+
+
+def unrounded(weights: Weights, read: Callable[[], Network]) -> Weights:
+    """Each weight as `read` finds it stored, unless its file has gone or no longer holds what was loaded."""
+    try:
+        stored = read().state_dict()
+    except (IVCoTError, OSError):
+        return weights
+    return weights | {
+        name: stored[name]
+        for name, weight in weights.items()
+        if name in stored and stored[name].to(weight).equal(weight)
+    }
 
 
 def _read(file: ModelFile, store: Store) -> Network | AddOn:

@@ -38,7 +38,9 @@ def _formats(device: torch.device) -> dict[torch.dtype, bool]:
         return {torch.bfloat16: _cpu_has("avx512_bf16"), torch.int8: _cpu_has("vnni")}
     if device.type == "cuda":
         return _cuda_formats(device)
-    return {torch.bfloat16: device.type == "mps" or (device.type == "xpu" and torch.xpu.is_bf16_supported(False))}
+    if device.type == "mps":
+        return {torch.bfloat16: torch.backends.mps.is_macos_or_newer(14, 0)}
+    return {torch.bfloat16: device.type == "xpu" and torch.xpu.is_bf16_supported(False)}
 
 
 @torch.compiler.assume_constant_result

@@ -27,7 +27,7 @@ def suits_int8(weight: Tensor) -> bool:
 def _hadamard(order: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     """4 ** order rows. It is its own inverse, and its rows have equal sums, so no channel gathers a token's mean."""
     with torch.inference_mode(False):
-        return reduce(torch.kron, [0.5 - torch.eye(4)] * order).to(device, dtype)
+        return reduce(torch.kron, [0.5 - torch.eye(4, device=device)] * order).to(dtype)
 
 
 def _rotated(rows: Tensor) -> Tensor:

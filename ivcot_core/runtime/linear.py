@@ -13,7 +13,7 @@ FP8 = torch.float8_e4m3fn
 def _float16_product(tokens: Tensor, weight: Tensor) -> Tensor:
     """Sana's activations overflow float16. Scaled to at most one, they cannot: no sum exceeds a row of |weight|'s."""
     scales = row_scales(tokens, 1)
-    return linear((tokens / scales).half(), weight) * scales
+    return linear((tokens / scales).half(), weight.half()) * scales
 
 
 def _fp8_product(tokens: Tensor, weight: Tensor) -> Tensor:
@@ -21,24 +21,26 @@ def _fp8_product(tokens: Tensor, weight: Tensor) -> Tensor:
     return torch._scaled_mm((tokens / scales).to(FP8), weight.T, one, one, out_dtype=tokens.dtype).mul_(scales)
 
 
-_NARROW_PRODUCTS = {torch.float16: _float16_product, FP8: _fp8_product}
-
-
 def _autocasts(device_type: str) -> bool:
     return torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
 
 
 def fast_linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """The result has the input's precision. A weight in another is cast to it, unless the device multiplies in that."""
+    """The result has the input's precision. A narrower weight is cast to it, unless the device has a faster way."""
     weight = weight.to(input.device)
     if weight.dtype == input.dtype or (weight.dtype.itemsize > 1 and _autocasts(input.device.type)):
         return linear(input, weight, bias)
     tokens = input.reshape(-1, input.shape[-1])
-    native = multiplies(input.device, weight.dtype) and not (input.requires_grad and torch.is_grad_enabled())
+
+    def native(dtype: torch.dtype) -> bool:
+        return multiplies(input.device, dtype) and not (input.requires_grad and torch.is_grad_enabled())
+
     if weight.dtype == torch.int8:
-        output = int8_product(tokens, weight, native)
-    elif native and weight.dtype in _NARROW_PRODUCTS:
-        output = _NARROW_PRODUCTS[weight.dtype](tokens, weight)
+        output = int8_product(tokens, weight, native(torch.int8))
+    elif weight.dtype == FP8 and native(FP8):
+        output = _fp8_product(tokens, weight)
+    elif weight.dtype == torch.bfloat16 and native(torch.float16):
+        output = _float16_product(tokens, weight)
     else:
         return linear(input, weight.to(input.dtype), bias)
     return (output if bias is None else output.add_(bias)).view(*input.shape[:-1], len(weight))

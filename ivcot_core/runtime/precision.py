@@ -25,15 +25,17 @@ class Precision:
     def on(
         cls, device: torch.device, dtype: torch.dtype | None = None, fp8: bool = False, int8: bool = False
     ) -> "Precision":
-        """The user's choices, checked. By default, a GPU without bfloat16 computes in float32 from float16 matrices."""
+        """The user's choices, checked. By default, a card without bfloat16 still stores matrices in it."""
         if fp8 and int8:
             raise IVCoTError("Choose fp8 or int8, not both.")
         if fp8 and device.type == "mps":
             raise IVCoTError("Apple's GPUs cannot read fp8 weights. Use int8 instead.")
         chosen = chosen_dtype(dtype)
         dtype = chosen or default_dtype(device)
-        halved = not chosen and dtype == torch.float32 and device.type != "cpu"
-        return cls(dtype, torch.float16 if halved else None, FP8 if fp8 else torch.int8 if int8 else None)
+        if dtype == torch.float16 and (fp8 or int8):
+            raise IVCoTError("8-bit products overflow float16. Leave dtype out, or choose bfloat16 or float32.")
+        halved = not chosen and dtype == torch.float32 and device.type == "cuda"
+        return cls(dtype, torch.bfloat16 if halved else None, FP8 if fp8 else torch.int8 if int8 else None)
 
     def unquantised(self) -> "Precision":
         return Precision(self.dtype, self.matrices)
@@ -58,7 +60,8 @@ def _suits(weight: Tensor, dtype: torch.dtype) -> bool:
         return suits_int8(weight)
     if dtype == FP8:  # CUDA's product needs the same multiples
         return suits_int8(weight) and _LEAST_FOR_FP8 <= _largest(weight) <= torch.finfo(FP8).max
-    return torch.linalg.vector_norm(weight.flatten(1), 1, dim=1, dtype=torch.float32).max() < torch.finfo(dtype).max / 2
+    largest_sum = torch.linalg.vector_norm(weight.flatten(1), 1, dim=1, dtype=torch.float32).max()
+    return bool(largest_sum < torch.finfo(torch.float16).max / 2)  # a 16-bit matrix may be multiplied in float16
 
 
 def in_memory(tensor: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from comfy.cli_args import args
 from comfy.model_patcher import ModelPatcher
 
+from ...ivcot_core.runtime.devices import chosen_dtype
 from ...ivcot_core.runtime.precision import Precision
 from .offloading import bring_loose_weights
 
@@ -17,7 +18,8 @@ def report_progress(done: int, total: int) -> None:
 
 def _precision(device: torch.device, exact: bool, fp8: bool = False, int8: bool = False) -> Precision:
     """Of ComfyUI's flags only those for float32 count, as Sana overflows in float16. It knows more GPUs than we do."""
-    known = torch.bfloat16 if device.type not in ("cpu", "cuda") and management.should_use_bf16(device) else None
+    has_bfloat16 = device.type not in ("cpu", "cuda") and management.should_use_bf16(device)
+    known = chosen_dtype(None) or (torch.bfloat16 if has_bfloat16 else None)
     return Precision.on(device, torch.float32 if exact or args.force_fp32 else known, fp8, int8)
 
 

@@ -11,7 +11,7 @@ from ivcot_core.runtime import linear as products
 from ivcot_core.runtime.linear import FP8, fast_linear
 
 # The largest error of a token's output, as a share of its length.
-FORMATS = {torch.float16: 0.001, torch.int8: 0.02, FP8: 0.06}
+FORMATS = {torch.bfloat16: 0.004, torch.int8: 0.02, FP8: 0.06}
 
 
 def stored(weight, dtype):
@@ -76,7 +76,7 @@ def test_stochastic_rounding_keeps_a_change_of_less_than_a_level():
     assert (kept * change).sum() / change.square().sum() == pytest.approx(1, abs=0.1)
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, FP8], ids=str)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, FP8], ids=str)
 def test_gradients_pass_through_a_narrow_weight(native, dtype):
     states, weight, bias = operands(3)
     fast_linear(states.requires_grad_(), weight.to(dtype), bias).sum().backward()

@@ -11,6 +11,8 @@ from torch import nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from ivcot_core import IVCoT, IVCoTError
+from ivcot_core.loading.load import load_network
+from ivcot_core.loading.sources import Store
 from ivcot_core.runtime import fast_layers, hardware, linear
 from ivcot_core.runtime.linear import FP8
 from ivcot_core.runtime.precision import Precision, convert, convert_with_buffers
@@ -61,7 +63,7 @@ def test_a_card_stores_16_bits_and_multiplies_in_what_it_has(pretend, name, gene
     pretend(name=name, major=generation[0], minor=generation[1])
     card = torch.device("cuda")
     assert {dtype for dtype in (HALF, BF16, FP8, torch.int8) if hardware.multiplies(card, dtype)} == formats
-    assert Precision.on(card) == (Precision(BF16) if BF16 in formats else Precision(torch.float32, HALF))
+    assert Precision.on(card) == (Precision(BF16) if BF16 in formats else Precision(torch.float32, BF16))
     assert Precision.on(card, torch.float32) == Precision(torch.float32)
 
 
@@ -73,26 +75,29 @@ def test_the_environment_sets_the_default_and_a_parameter_overrides_it(monkeypat
         IVCoT.load("demo")
 
 
-def test_two_quantisations_at_once_are_refused():
+def test_formats_that_do_not_go_together_are_refused():
+    with pytest.raises(IVCoTError, match="8-bit products overflow float16"):
+        IVCoT.load("demo", dtype=HALF, int8=True)
     with pytest.raises(IVCoTError, match="Choose fp8 or int8, not both"):
         IVCoT.load("demo", fp8=True, int8=True)
 
 
-def test_a_matrix_whose_sums_could_overflow_float16_is_not_stored_in_it():
+def test_a_matrix_whose_sums_could_overflow_float16_stays_in_float32():
     layers = nn.Sequential(nn.Linear(64, 2), nn.Linear(64, 2)).requires_grad_(False)
     layers[1].weight[0] = 2000
-    convert(layers, Precision(torch.float32, HALF))
-    assert [layer.weight.dtype for layer in layers] == [HALF, torch.float32]
+    convert(layers, Precision(torch.float32, BF16))
+    assert [layer.weight.dtype for layer in layers] == [BF16, torch.float32]
 
 
 def test_float16_products_stay_close_to_float32_through_a_whole_model(sana15, monkeypatch):
     monkeypatch.setattr(linear, "multiplies", lambda *_: True)
     exact = sana15.with_structure()
     halved = IVCoT(deepcopy(exact.network), "cpu")
-    convert_with_buffers(halved.network, Precision(torch.float32, HALF))
-    assert {weight.dtype for weight in halved.network.parameters() if weight.ndim == 2} == {HALF, torch.float32}
+    convert_with_buffers(halved.network, Precision(torch.float32, BF16))
+    assert {weight.dtype for weight in halved.network.parameters() if weight.ndim == 2} == {BF16, torch.float32}
     expected, found = (model.decode(model.sample(PROMPT, width=96, height=64, steps=3)) for model in (exact, halved))
-    assert 0 < (found - expected).norm() / expected.norm() < 0.01
+    assert 0 < (found - expected).norm() / expected.norm() < 0.03
+    assert halved.network.fingerprint() == exact.network.fingerprint()
 
 
 @pytest.mark.parametrize("biased", [False, True])
@@ -127,3 +132,28 @@ def test_every_kind_of_request_draws_what_float32_does(demo, int8):
     expected, found = (m.attention(PROMPT)[0].share for m in (demo, model))
     assert (found - expected).abs().mean() < 0.02
     assert model.decode(model.sample(PROMPT, steps=1)).dtype == torch.float32
+
+
+def test_saving_rounds_the_weights_only_to_a_dtype_that_was_asked_for(demo, pretend, tmp_path):
+    pretend(["avx512_bf16"])
+    demo.save(file := tmp_path / "model.safetensors")
+    default, asked = IVCoT.load(file, device="cpu"), IVCoT.load(file, device="cpu", dtype=BF16)
+    assert default.dtype == BF16
+    default.save(file, overwrite=True)
+    torch.testing.assert_close(
+        load_network(file, Store.at(None)).state_dict(), demo.network.state_dict(), atol=0, rtol=0
+    )
+    asked.save(tmp_path / "half.safetensors")
+    assert (tmp_path / "half.safetensors").stat().st_size < 0.55 * file.stat().st_size
+
+
+@pytest.mark.parametrize("fate", ["deleted", "replaced"])
+def test_a_model_whose_file_has_gone_is_still_saved_as_it_draws(demo, pretend, tmp_path, fate):
+    pretend(["avx512_bf16"])
+    demo.save(file := tmp_path / "model.safetensors")
+    model = IVCoT.load(file, device="cpu")
+    file.unlink()
+    if fate == "replaced":
+        IVCoT.load("demo-base", device="cpu").save(file)
+    model.save(tmp_path / "saved.safetensors")
+    assert IVCoT.load(tmp_path / "saved.safetensors", device="cpu").generate(PROMPT) == model.generate(PROMPT)

@@ -115,7 +115,7 @@ def test_each_pass_sees_the_earlier_ones(open_reasoner, circles, scripted, metho
     assert all(problem.text in q and all(r in q for r in replies[:n]) for n, q in enumerate(questions))
 
 
-def test_unreadable_replies_count_and_a_run_resumes(open_folder, scripted, tmp_path, capsys):
+def test_unreadable_replies_count_and_a_run_resumes(open_folder, scripted, tmp_path, capsys, monkeypatch):
     data = write_dataset(tmp_path / "test.parquet", "m3cot", [True, False, True, True, True])
     command = ["answers", "m3cot", "--data", data, "--model", open_folder, "--out", tmp_path / "out"]
     command = [*map(str, command), "--methods", "confidence+psp", "--grid", "16/8"]
@@ -124,6 +124,7 @@ def test_unreadable_replies_count_and_a_run_resumes(open_folder, scripted, tmp_p
     with (tmp_path / "out" / "confidence+psp-16-8.jsonl").open("a") as log:
         log.write('{"letter": "A", "corr')
     questions = scripted("So. Answer: A", "B")
+    monkeypatch.setenv("IVCOT_DTYPE", "bfloat16")  # a run keeps its precision when the default changes
     main(command)
     printed = capsys.readouterr().out
     assert len(questions) == 2

@@ -36,9 +36,11 @@ def _answers(arguments: argparse.Namespace) -> None:
     if not (items := [item for item in rows if item.picture]):
         raise IVCoTError(f"None of the {len(rows):,} questions has a picture.")
 
-    from .run import run_benchmark
+    from .run import begun_in_float32, run_benchmark
 
     print(f"{arguments.benchmark}: {len(items):,} questions, leaving out {len(rows) - len(items):,} with no picture.")
+    if not arguments.dtype and begun_in_float32(arguments.out):
+        arguments.dtype = "float32"
     reasoner = reasoner_from(arguments)
     print(
         run_benchmark(reasoner, items, arguments.methods, grid, arguments.out, arguments.limit, arguments.second_pass)

@@ -26,6 +26,11 @@ _RECORD_FILE, _FORMAT = "answers.json", 1
 _HEADER = ("Method", "Length/steps", "Accuracy", "Unreadable", "Answer's mean step", "Seconds each")
 
 
+def begun_in_float32(out: Path) -> bool:
+    """Such a folder goes on so, whatever the device's default is now."""
+    return (out / _RECORD_FILE).exists() and read_record(out / _RECORD_FILE, _FORMAT).get("dtype") == "torch.float32"
+
+
 def _claim(out: Path, reasoner: Reasoner, items: Sequence[Item], second_pass: bool) -> None:
     """Start `out`, or check that it was started in the same way."""
     network, digest = reasoner.network, hashlib.sha256()
