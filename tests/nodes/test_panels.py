@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import pytest
-from comfy_server import workflow
+from comfy_server import ROOT, workflow
 from frontend import open_workflow, run, set_widget, shoot
 from playwright.sync_api import expect
 
@@ -66,7 +66,8 @@ def test_a_failed_load_takes_the_place_of_the_summary_which_a_cached_run_brings_
 
 def test_text_stays_with_its_tab_and_its_client(page, server):
     open_workflow(page, "morph")
-    open_workflow(page, "save_queries")
+    page.set_input_files("#comfy-file-input", ROOT / "workflows" / "save_queries.json")
+    page.wait_for_function("app.extensionManager.workflow.activeWorkflow.filename.includes('save_queries')")
     page.evaluate("""() => {
         const other = app.extensionManager.workflow.openWorkflows.findLast(tab => tab.filename.includes('morph'))
         const queuePrompt = app.api.queuePrompt
@@ -77,7 +78,7 @@ def test_text_stays_with_its_tab_and_its_client(page, server):
         }
     }""")  # the user turns to another tab as soon as the run is queued
     run(page)
-    page.wait_for_function("app.graph.getNodeById(4).type == 'IVCoTMorphPlans'")
+    page.wait_for_function("app.graph.getNodeById(4)?.type == 'IVCoTMorphPlans'")
     expect(texts(page)).to_have_count(0)
     switch_to(page, "save_queries")
     expect(texts(page)).to_have_count(2)
