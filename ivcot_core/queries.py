@@ -47,9 +47,9 @@ class Queries:
         """Qs, for an `action` that makes no sense without it."""
         if not self.qs.shape[1]:
             raise IVCoTError(
-                f"{action} needs structural queries (Qs), and this model has none; no OpenUni model does. Teach it "
-                "with the teach workflow's Teach Plans node, or with `python -m train.teach`. Meanwhile the "
-                "text_to_image workflow works with this model, and so does layout_then_look, which mixes two prompts."
+                f"{action} needs structural queries (Qs), and this model has none; no OpenUni model does. The "
+                "text_to_image workflow works without them, and so does layout_then_look, which mixes two prompts. "
+                "Teach the model with the teach workflow's Teach Plans node, or with `python -m train.teach`."
             )
         return self.qs
 

@@ -54,7 +54,7 @@ def require_packages(names: Sequence[str]) -> None:
     if unmet := [f'"{r}"' for name, r in _training_requirements().items() if name in names and not is_met(r)]:
         python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
         raise IVCoTError(
-            f"Teaching needs {' and '.join(unmet)}. Install with this line, and press Run again:\n"
+            f"Teaching needs {' and '.join(unmet)}. Install with the line below, and press Run again.\n"
             f"{python} -m pip install {' '.join(unmet)}"
         )
 
@@ -105,6 +105,6 @@ def _explain_failure(code: int, log: str) -> None:
     if mistake := re.search(r"^error: (.*)", ending, re.MULTILINE | re.DOTALL):
         raise IVCoTError(mistake[1])
     raise IVCoTError(
-        f"Teaching ended with exit code {code}. Run continues from its last save. If no cause is given below, the "
-        f"system may have run out of memory.\n{ending}"
+        f"Teaching ended with exit code {code}. If no cause is given below, the system may have run out of memory. "
+        f"Press Run to continue from its last save.\n{ending}"
     )
