@@ -53,7 +53,7 @@ class GridRow(NamedTuple):
 def grid_rows(network: Network, entries: Sequence[Entry], prompts: Path | None) -> list[GridRow]:
     """The user's prompts, or else held-out captions. A swap takes the plan of the next text that differs."""
     about = network.description
-    rows = [
+    rows: list[tuple[str, tuple[int, ...]]] = [
         (entry.caption, (1, about.latent_channels, entry.rows, entry.columns)) for entry in entries[:_GRID_CAPTIONS]
     ]
     if prompts:
