@@ -15,7 +15,7 @@ from ..ivcot_core.model.config import Steering
 from ..ivcot_core.queries import Origin
 from ..ivcot_core.sampling.guidance import Condition
 
-KEY = "ivcot"  # its value is plain data, which Save Training Dataset can store
+KEY = "ivcot"  # its value is plain dictionaries, which the training nodes can walk and store
 
 
 def as_conditioning(condition: Condition, origin: Origin, consecutive: bool = False) -> list[list[Any]]:
@@ -24,16 +24,16 @@ def as_conditioning(condition: Condition, origin: Origin, consecutive: bool = Fa
     scales = context.new_zeros(*context.shape[:2], 2)
     scales[:, : condition.structural] = context.new_tensor([math.log(steering.weight), steering.guidance])
     tensor = torch.cat([context, condition.contexts()[-1].float(), scales], dim=2)
-    return [[tensor, {KEY: (origin.fingerprint, origin.kind, condition.structural, consecutive)}]]
+    made_by = {"fingerprint": origin.fingerprint, "kind": origin.kind}
+    return [[tensor, {KEY: {"origin": made_by, "structural": condition.structural, "consecutive": consecutive}}]]
 
 
 def read_conditioning(entry: dict[str, Any], origin: Origin, batch: int) -> Condition:
     """`entry` is as a sampler hands it to the model of `origin`, which is to draw `batch` pictures."""
     if KEY not in entry:
         raise IVCoTError("This conditioning is not IV-CoT's. Use both outputs of Queries to Conditioning.")
-    fingerprint, kind, structural, consecutive = entry[KEY]
-    origin.require_same(Origin(fingerprint, kind))
-    tensor = entry["cross_attn"]
+    origin.require_same(Origin(**entry[KEY]["origin"]))
+    tensor, structural, consecutive = entry["cross_attn"], entry[KEY]["structural"], entry[KEY]["consecutive"]
     if (plans := len(tensor)) > batch:
         raise IVCoTError(f"{plans} plans need a latent batch of {plans}. Use Queries to Conditioning's.")
     if tensor[:, structural:, -2:].any():

@@ -109,8 +109,6 @@ def test_every_loader_reads_each_trainers_names(server, demo, loras, config, pre
 
 
 def test_every_loader_changes_int8_weights_as_it_does_exact_ones(server, demo, loras):
-    if "int8" not in str(server.call("/object_info/IVCoTLoad")):
-        pytest.skip("TRANSITION")
     model = adapted(demo, lora_alpha=4)
     model.save_pretrained(loras / "int8")
     plain, expected = (m.generate(PROMPT, steps=STEPS, solver="euler") for m in (demo, merged_by_peft(model)))

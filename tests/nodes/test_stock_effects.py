@@ -30,7 +30,8 @@ def test_a_shift_given_as_its_logarithm_is_the_same_shift(rig):
 @both_samplers
 @pytest.mark.parametrize("kind", ["EasyCache", "LazyCache"])
 def test_a_cache_skips_steps(rig, which, kind):
-    (picture,) = rig.draw(which, {"9": rig.filled(kind)}, model=NODE, steps=20).pictures
+    cache = rig.filled(kind, reuse_threshold=0.2 if rig.file == "demo" else 0.6)  # random weights change faster
+    (picture,) = rig.draw(which, {"9": cache}, model=NODE, steps=20).pictures
     assert int(re.findall(rf"{kind} - skipped (\d+)/20", (rig.server.base / "log.txt").read_text("utf-8"))[-1]) > 0
     assert distance(picture, *rig.draw(which, steps=20).pictures) < 8
 
