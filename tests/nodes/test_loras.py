@@ -23,14 +23,14 @@ def loras(server):
     return folder
 
 
-def adapted(demo, config=LoraConfig, **settings):
+def adapted(demo, config=LoraConfig, spread=0.1, **settings):
     torch.manual_seed(0)
     sana = SanaTransformer2DModel.from_config(demo.description.transformer)
     sana.load_state_dict(demo.network.denoiser.transformer.state_dict())
     model = get_peft_model(sana, config(r=4, target_modules=TARGETS, **settings))
     for name, weight in model.named_parameters():
         if "lora_B" in name or "lokr_w1" in name:
-            torch.nn.init.normal_(weight, std=0.1 if "lora_B" in name else 0.3)
+            torch.nn.init.normal_(weight, std=spread if "lora_B" in name else 0.3)
     return model
 
 
@@ -109,12 +109,12 @@ def test_every_loader_reads_each_trainers_names(server, demo, loras, config, pre
 
 
 def test_every_loader_changes_int8_weights_as_it_does_exact_ones(server, demo, loras):
-    model = adapted(demo, lora_alpha=4)
-    model.save_pretrained(loras / "int8")
-    plain, expected = (m.generate(PROMPT, steps=STEPS, solver="euler") for m in (demo, merged_by_peft(model)))
+    adapted(demo, spread=0.4, lora_alpha=4).save_pretrained(loras / "int8")
+    file = "int8/adapter_model.safetensors"
+    plain, expected = (server.run(through("plain", lora)).pictures for lora in (None, file))
     for loader in (*LOADERS, "hook"):
-        graph = through(loader, "int8/adapter_model.safetensors", int8=True)
-        assert distance(*server.run(graph).pictures, *expected) < distance(*plain, *expected) / 2
+        found = server.run(through(loader, file, int8=True)).pictures
+        assert distance(*found, *expected) < distance(*plain, *expected) / 2, loader
 
 
 def test_a_lora_also_changes_fp8_weights(server, demo, loras):

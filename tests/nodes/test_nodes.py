@@ -39,7 +39,7 @@ def installed_base(server, base_file):
 
 def test_everything_has_a_tooltip(server):
     ours = {name: info for name, info in server.call("/object_info").items() if name.startswith("IVCoT")}
-    assert len(ours) == 18
+    assert len(ours) == 19
     for info in ours.values():
         inputs = info["input"]["required"] | info["input"].get("optional", {})
         assert all(
@@ -107,7 +107,8 @@ def test_a_soft_mask_with_the_fast_preset_and_a_batch_draws_as_the_library_does(
 def test_progress_arrives_with_previews_in_the_pictures_colours(server):
     result = server.run(text_to_image(prompt="one red square", seed=11), previews=True)
     assert result.progress == list(range(1, 21))
-    assert distance(Image.open(io.BytesIO(result.previews[-1])), *result.pictures) < 3
+    (picture,), last = result.pictures, Image.open(io.BytesIO(result.previews[-1]))
+    assert distance(last.resize(picture.size, Image.Resampling.BOX), picture) < 3
 
 
 def test_a_new_seed_reruns_only_sampler_and_decoder(server):

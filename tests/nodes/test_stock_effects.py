@@ -30,7 +30,9 @@ def test_a_shift_given_as_its_logarithm_is_the_same_shift(rig):
 @both_samplers
 @pytest.mark.parametrize("kind", ["EasyCache", "LazyCache"])
 def test_a_cache_skips_steps(rig, which, kind):
-    cache = rig.filled(kind, reuse_threshold=0.2 if rig.file == "demo" else 0.6)  # random weights change faster
+    cache = rig.filled(
+        kind, reuse_threshold=0.6 if (rig.compression, kind) == (32, "EasyCache") else 0.2
+    )  # random weights change fast
     (picture,) = rig.draw(which, {"9": cache}, model=NODE, steps=20).pictures
     assert int(re.findall(rf"{kind} - skipped (\d+)/20", (rig.server.base / "log.txt").read_text("utf-8"))[-1]) > 0
     assert distance(picture, *rig.draw(which, steps=20).pictures) < 8
