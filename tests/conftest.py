@@ -21,8 +21,7 @@ from ivcot_core.loading.catalog import DEMO_REASONER_FOLDER
 from ivcot_core.model.network import Network
 from ivcot_core.reasoning import Reasoner
 from train.demo.shapes.rendering import draw_picture
-from train.demo.shapes.scenes import Kind, Request
-from train.demo.shapes.sights import arrange_evenly
+from train.demo.shapes.scenes import Kind, Request, arrange
 
 # Most tests compare exactly, on any processor. Those of the default precision take this away again.
 os.environ.setdefault("IVCOT_DTYPE", "float32")
@@ -138,7 +137,7 @@ def reasoner():
 @pytest.fixture(scope="session")
 def circles():
     """Pictures of one to five red circles, by their number."""
-    layouts = {count: arrange_evenly(Request((Kind("red", "circle"),) * count), Random(count)) for count in range(1, 6)}
+    layouts = {count: arrange(Request((Kind("red", "circle"),) * count), Random(count)) for count in range(1, 6)}
     return {count: Image.fromarray(draw_picture(figures)) for count, figures in layouts.items()}
 
 

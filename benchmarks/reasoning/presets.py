@@ -25,7 +25,7 @@ def _row(reasoner: Reasoner, questions: int, seed: int, options: dict[str, Any])
     runs, seconds = [], []
     for preset in PRESETS:
         start = time.process_time()
-        runs.append(run_trials(reasoner, questions, seed, False, preset=preset, **options))
+        runs.append(run_trials(reasoner, questions, seed, preset=preset, **options))
         seconds.append(time.process_time() - start)
     standard, fast = (fmean(trial.reply.steps for trial in trials) for trials in runs)
     return [

@@ -1,9 +1,12 @@
 """The optimisation loop that pretrains each of the miniature's parts."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy
 from tqdm import trange
 
@@ -26,6 +29,18 @@ def _muon_step(weight: Tensor, momentum: Tensor, rate: float) -> None:
     momentum.lerp_(weight.grad, 0.05)
     update = _orthogonalise(weight.grad.lerp(momentum, 0.95).flatten(1))
     weight.mul_(1 - 0.02 * rate).sub_(update.reshape(weight.shape), alpha=0.2 * rate * max(update.shape) ** 0.5)
+
+
+@contextmanager
+def mixed_precision() -> Iterator[None]:
+    """Products in bfloat16. On a CPU, the plain attention kernel then has the faster backward pass."""
+    with torch.autocast("cpu", torch.bfloat16), sdpa_kernel(SDPBackend.MATH):
+        yield
+
+
+def compiled(function: Callable[..., Any], steps: int, dynamic: bool = False) -> Callable[..., Any]:
+    """Compiling takes a minute and a C++ compiler, and pays only in a long run."""
+    return torch.compile(function, dynamic=dynamic) if steps >= 1000 else function
 
 
 def facts_loss(guesses: Tensor, answers: Tensor, sizes: list[int]) -> Tensor:

@@ -203,7 +203,7 @@ def test_bad_questions_and_pictures_name_their_cause(reasoner, open_reasoner, ci
         (reasoner, Image.new("RGB", (0, 5)), HOW_MANY, "picture is empty"),
         (open_reasoner, circles[1], "why " * 10**6, "the limit is 100,000"),
         (open_reasoner, circles[1], "?!" * 1500, "at most 2,048 tokens, and this needs 3,0.. for the question"),
-        (open_reasoner, circles[1], "?!" * 980, "36 for the picture"),
+        (open_reasoner, circles[1], "?!" * 980, "17 for the picture"),
         (open_reasoner, circles[1], "why \ud800", "broken character"),
     ]:
         with pytest.raises(IVCoTError, match=message):

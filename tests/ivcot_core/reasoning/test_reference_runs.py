@@ -138,7 +138,7 @@ def test_mmada_in_bfloat16_with_fp8_keeps_its_image_codes(cases):
 def test_a_card_without_bfloat16_holds_16_bit_matrices_and_computes_in_float32(cases, family):
     case = cases[family]
     halved = Reasoner.load(case.folder / "model", device="cpu")
-    halved.network.store_as(Precision(torch.float32, matrices=torch.float16))
+    halved.network.store_as(Precision(torch.float32, matrices=torch.bfloat16))
     layers = [layer for layer in halved.network.backbone.modules() if isinstance(layer, torch.nn.Linear)]
     assert {layer.weight.element_size() for layer in layers} == {2}
     assert halved.look(case.folder / case.settings["image"]).embeds.dtype == torch.float32

@@ -17,14 +17,16 @@ from ivcot_core.reasoning.models.lavida import Lavida
 from ivcot_core.reasoning.models.layout import CONFIG_FILE, TOKENIZER_FILE, WEIGHTS_FILE, published_name
 from ivcot_core.reasoning.models.network import DEFAULTS_KEY
 
-from ..shapes.questions import VOCABULARY
+from ..shapes.questions import DECLINE
 from ..shapes.scenes import SIZE
-from ..shapes.sights import Sight, random_sight
-from .language_model import exchange, train_voice
-from .vision_tower import PATCH, train_eyes
+from ..shapes.sights import DOUBTS, STRANGE_SHAPE, Sight
+from ..shapes.wordings import NUMBERS, VOCABULARY
+from .language_model import train_language_model
+from .pages import random_page
+from .vision_tower import PATCH, train_tower
 
 _SPECIAL = [chat.START, chat.END_OF_TEXT, chat.MASK, chat.HEADER_START, chat.HEADER_END, chat.END_OF_TURN]
-_TOWER = {"patch": PATCH, "width": 96, "hidden": 192, "layers": 4}
+_TOWER = {"patch": PATCH, "width": 96, "hidden": 192, "layers": 6}
 _CONFIG: Config = {
     "architectures": ["LlavaLladaForMaskedDiffusion"],
     "d_model": 96,
@@ -37,49 +39,64 @@ _CONFIG: Config = {
     "eos_token_id": _SPECIAL.index(chat.END_OF_TEXT),
     "mask_token_id": _SPECIAL.index(chat.MASK),
     "image_grid_pinpoints": [[SIZE, SIZE]],
+    "image_aspect_ratio": "crop_margins",
+    "tower_heads": 4,
+    "decline": DECLINE,
     DEFAULTS_KEY: {"system": "", "think": "{question}", "vocabulary": asdict(VOCABULARY)},
 }
 
 
 @dataclass(frozen=True)
 class ReasonerEffort:
-    sights: int = 70000
-    eyes: int = 5000  # steps
-    voice: int = 7000
+    tower_pages: int = 200000
+    tower_steps: int = 26000
+    language_pages: int = 80000
+    language_steps: int = 12000
 
     def scaled(self, share: float) -> "ReasonerEffort":
         return ReasonerEffort(*(max(1, round(amount * share)) for amount in astuple(self)))
 
 
-def _train_tokenizer(sights: list[Sight], rng: Random) -> Tokenizer:
+def _train_tokenizer() -> Tokenizer:
     """A byte-level BPE in which every word of the language is one token."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    texts = [text for _ in range(5000) for text in exchange(rng.choice(sights), rng, briefly=rng.random() < 0.5)]
+    phrases = [*(phrase for slot in VOCABULARY.slots.values() for phrase in slot), *DOUBTS, *NUMBERS, DECLINE]
+    texts = [f"{phrase} {phrase}" for phrase in (*phrases, "yes", "no", "none")]
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(special_tokens=_SPECIAL, initial_alphabet=alphabet, show_progress=False)
-    tokenizer.train_from_iterator([*texts, "user", "assistant", "\n\n"], trainer)
+    tokenizer.train_from_iterator([*texts, "I see. Answer:", "user", "assistant", "\n\n"], trainer)
     return tokenizer
+
+
+def _pages(count: int, rng: Random) -> list[Sight]:
+    return [random_page(rng) for _ in trange(count, desc="pages", mininterval=5)]
+
+
+def _balanced(pages: list[Sight]) -> list[Sight]:
+    """Unknown shapes count twice, so that a doubtful one is declined. Other doubts are easy, and half of them go."""
+    kept = [page for number, page in enumerate(pages) if number % 2 == 0 or page.doubt in (None, STRANGE_SHAPE)]
+    return kept + [page for page in pages if page.doubt == STRANGE_SHAPE]
 
 
 def build_reasoner(work: Path, effort: ReasonerEffort) -> Path:
     """Each phase leaves its result in `work`, and is passed over if that is already there."""
-    eyes_file, result = work / "eyes.safetensors", work / "reasoner"
+    tower_file, result = work / "tower.safetensors", work / "reasoner"
     if (result / WEIGHTS_FILE).exists():
         return result
-    rng = Random(3)
-    sights = [random_sight(rng) for _ in trange(effort.sights, desc="sights", mininterval=5)]
-    tokenizer = _train_tokenizer(sights, Random(4))
+    tokenizer = _train_tokenizer()
     config = _CONFIG | {"vocab_size": tokenizer.get_vocab_size()}
     torch.manual_seed(0)
     network = Lavida(config, chat.Chat(tokenizer.to_str().encode(), config), **_TOWER)
-    eyes = nn.ModuleList([network.tower, network.projector])
-    if not eyes_file.exists():
-        train_eyes(network, sights, effort.eyes, Random(5))
-        write_safetensors(eyes_file, eyes.state_dict())
-    eyes.load_state_dict(read_safetensors(eyes_file)[0])
+    vision = nn.ModuleList([network.tower, network.projector])
+    if not tower_file.exists():
+        train_tower(network, _pages(effort.tower_pages, Random(3)), effort.tower_steps, Random(5))
+        write_safetensors(tower_file, vision.state_dict())
+    vision.load_state_dict(read_safetensors(tower_file)[0])
     torch.manual_seed(0)
-    train_voice(network, sights, effort.voice, Random(6))
+    # The tower has not seen these, so it errs on them as it will in use.
+    pages = _balanced(_pages(effort.language_pages, Random(7)))
+    train_language_model(network, pages, effort.language_steps, Random(6))
     result.mkdir(exist_ok=True)
     (result / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n")
     (result / TOKENIZER_FILE).write_text(tokenizer.to_str(), encoding="utf-8")

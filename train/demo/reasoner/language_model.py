@@ -11,89 +11,104 @@ from ivcot_core.images import to_pixels
 from ivcot_core.reasoning.models.lavida import Lavida
 from ivcot_core.reasoning.reasoner import VERDICT_LENGTH
 
-from ..fitting import facts_loss, fit
-from ..shapes.questions import TOPICS, rationale
-from ..shapes.scenes import SIZE
+from ..fitting import compiled, facts_loss, fit, mixed_precision
+from ..shapes.questions import TOPICS, full_reply, match
 from ..shapes.sights import Sight
 from .hints import HINTS, NO_HINT, hints
 
-# Each step takes a batch of one-word verdicts and a batch of reasoned replies, at one of these lengths.
-_BATCH = 16
-_LENGTHS = {16: 60, 24: 10, 32: 10, 64: 17, 128: 2, 256: 1}  # with their weights
+# Each step takes a batch of verdicts and a batch of reasoned replies.
+_VERDICTS, _REPLIES = 16, 24
+_TOPIC_WEIGHTS = {"count": 24, "presence": 22, "colour": 15, "shape": 11, "relation": 23, "match": 2, "description": 3}
+_LENGTHS = {8: 3, 16: 10, 32: 10, 64: 40, 128: 12, 256: 6, None: 19}  # with their weights; None is any other
+_LONGEST = 460
+_WORDS, _FAR = 32, 4  # the positions that can hold words, and how many of the later ones a training step samples
 _BLIND = 0.03  # the share of pictures that are masked, so that guidance has something to contrast
-_PADDING_WEIGHT, _ANSWER_WEIGHT = 0.1, 5.0
-_Frame = tuple[list[int], list[int]]
-
-
-def exchange(sight: Sight, rng: Random, briefly: bool) -> tuple[str, str]:
-    """A question and its reply: a verdict alone, or a rationale and then the answer."""
-    if briefly:
-        question = TOPICS["match"](sight, rng)
-        return f"{question.text} answer yes or no", question.answer
-    question = rng.choice(list(TOPICS.values()))(sight, rng)
-    return question.text, f"{rationale(sight)} Answer: {question.answer}"
+_PADDING_WEIGHT, _ANSWER_WEIGHT = 0.2, 5.0
 
 
 @torch.no_grad()
-def _views(network: Lavida, sights: list[Sight]) -> Tensor:
-    """[sights, rows, columns, width]. The two views of a square picture are the same, so one is kept."""
+def _embedded(network: Lavida, sights: list[Sight]) -> Tensor:
+    """[sights, tokens, width]."""
     batches = (sights[start : start + 64] for start in range(0, len(sights), 64))
-    return torch.cat([network.pool(network.tower(to_pixels([s.picture for s in batch]))) for batch in batches])
+    pixels = (to_pixels([sight.picture for sight in batch]) for batch in batches)
+    return torch.cat([network.pool(network.tower(batch)).flatten(1, 2) for batch in pixels])
 
 
-def _padded(rows: list[list[int]], value: int, least: int = 0) -> Tensor:
-    tensors = [torch.tensor(row, dtype=torch.long) for row in [*rows, [value] * least]]
-    return pad_sequence(tensors, batch_first=True, padding_value=value)[:-1]
+def _padded(rows: list[list[int]], value: int, width: int) -> Tensor:
+    return torch.tensor([(row + [value] * width)[:width] for row in rows])
 
 
-def _states(network: Lavida, views: Tensor, frames: list[_Frame], replies: Tensor) -> tuple[Tensor, Tensor]:
-    """At the questions and at the replies: what `Branches` computes with the prefix cache, but with gradients."""
-    backbone, square = network.backbone, (SIZE, SIZE)
-    before, after = torch.tensor([frame[0] for frame in frames]), _padded([frame[1] for frame in frames], -1)
-    pictures = torch.stack([network.arrange(view.expand(2, -1, -1, -1), square, square) for view in views])
-    words = [backbone.embed(ids.clamp(min=0)) for ids in (before, after, replies)]
-    embeds = torch.cat([words[0], pictures, *words[1:]], dim=1)
-    picture_end, reply_start = before.shape[1] + pictures.shape[1], embeds.shape[1] - replies.shape[1]
-    blind = torch.rand(len(embeds)) < _BLIND
-    embeds[blind, before.shape[1] : picture_end + network.masked_words] = backbone.embed([network.chat.mask])
-    real = torch.ones(embeds.shape[:2], dtype=torch.bool)
-    real[:, picture_end:reply_start] = after >= 0
-    in_reply = torch.arange(embeds.shape[1]) >= reply_start
-    visible = real[:, None, None, :] & (in_reply[:, None] | ~in_reply)
-    positions = real.cumsum(dim=1) - 1
-    states = backbone.llama(inputs_embeds=embeds, position_ids=positions, attention_mask=visible, use_cache=False)[0]
-    return states[:, picture_end:reply_start], states[:, reply_start:]
+def _reply_places(lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """Positions in replies of these lengths, and how many positions each stands for. Both are [replies, places].
+
+    A long reply is nearly all padding. A few samples of that, weighted in attention, cost no more than a short one.
+    """
+    near, spare = torch.arange(_WORDS).expand(len(lengths), -1), (lengths[:, None] - _WORDS).clamp(min=0)
+    far = _WORDS + ((torch.arange(_FAR) + torch.rand(len(lengths), _FAR)) * spare / _FAR).long()
+    return torch.cat([near, far], dim=1), torch.cat([near < lengths[:, None], spare.expand(-1, _FAR) / _FAR], dim=1)
 
 
-def train_voice(network: Lavida, sights: list[Sight], steps: int, rng: Random) -> None:
-    chat, views = network.chat, _views(network, sights)
+def _prompts(network: Lavida, pictures: Tensor, before: list[int], after: Tensor) -> Tensor:
+    """As `embed_prompt` makes them, some with masks for the picture. `after` is padded with -1."""
+    embed, count = network.backbone.embed, len(pictures)
+    newlines = network.image_newline.expand(count, 1, -1)
+    embeds = torch.cat([embed(before).expand(count, -1, -1), pictures, newlines, embed(after.clamp(min=0))], dim=1)
+    end = embeds.shape[1] - after.shape[1] + network.masked_words
+    embeds[torch.rand(count) < _BLIND, len(before) : end] = embed([network.chat.mask])
+    return embeds
+
+
+def _layout(start: int, after: Tensor, places: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """The positions and the attention bias with which one pass computes what `Branches` does with the prefix cache."""
+    real = torch.cat([torch.ones(len(after), start), after >= 0], dim=1)
+    positions = torch.cat([real.cumsum(dim=1).long() - 1, real.sum(dim=1, keepdim=True).long() + places], dim=1)
+    in_reply = torch.arange(positions.shape[1]) >= real.shape[1]
+    return positions, (torch.cat([real, shares], dim=1)[:, None, None] * (in_reply[:, None] | ~in_reply)).log()
+
+
+def train_language_model(network: Lavida, sights: list[Sight], steps: int, rng: Random) -> None:
+    chat, backbone, pictures = network.chat, network.backbone, _embedded(network, sights)
     hint_sizes, colon = list(map(len, HINTS)), chat.spell(":")[0]
-    hint_head = nn.Linear(views.shape[-1], sum(hint_sizes))
+    hint_head = nn.Linear(pictures.shape[-1], sum(hint_sizes))
+    words_of = [chat.pieces([token])[0].strip() for token in range(chat.size)]
+    topics = [TOPICS[topic] for topic in _TOPIC_WEIGHTS]
+    llama = compiled(backbone.llama, steps, dynamic=True)
 
-    def hint_loss(states: Tensor, chosen: list[int], frames: list[_Frame]) -> Tensor:
-        words = [[piece.strip() for piece in chat.pieces(after)] for _, after in frames]
-        facts = [torch.tensor(hints(sights[index], each)) for index, each in zip(chosen, words, strict=True)]
-        wanted = pad_sequence(facts, batch_first=True, padding_value=NO_HINT)
-        return facts_loss(hint_head(states).flatten(0, 1), wanted.flatten(0, 1), hint_sizes)
-
-    def batch_loss(length: int, briefly: bool) -> Tensor:
-        chosen = rng.choices(range(len(sights)), k=_BATCH)
-        questions, replies = zip(*(exchange(sights[index], rng, briefly) for index in chosen), strict=True)
-        targets = _padded([[*chat.spell(reply), chat.end_of_turn] for reply in replies], chat.end_of_text, length)
+    def batch_loss(briefly: bool) -> Tensor:
+        chosen = rng.choices(range(len(sights)), k=_VERDICTS if briefly else _REPLIES)
+        batch = [sights[index] for index in chosen]
+        if briefly:
+            questions = [match(sight, rng) for sight in batch]
+            places, shares = torch.arange(VERDICT_LENGTH).expand(len(batch), -1), torch.ones(len(batch), VERDICT_LENGTH)
+        else:
+            questions = [rng.choices(topics, list(_TOPIC_WEIGHTS.values()))[0](sight, rng) for sight in batch]
+            lengths = rng.choices(list(_LENGTHS), list(_LENGTHS.values()), k=len(batch))
+            places, shares = _reply_places(torch.tensor([n or round(_LONGEST ** rng.uniform(0.2, 1)) for n in lengths]))
+        replies = [[*chat.spell(full_reply(*pair)), chat.end_of_turn] for pair in zip(batch, questions, strict=True)]
+        targets = _padded(replies, chat.end_of_text, places.shape[1])
         # Decoding starts from nothing but masks, so heavy masking is the commoner.
-        masked = torch.rand(targets.shape) < (1 if briefly else 0.1 + 1.3 * torch.rand(_BATCH, 1))
+        masked = torch.rand(targets.shape) < (1 if briefly else 0.1 + 1.4 * torch.rand(len(batch), 1))
         is_answer = targets.roll(1, dims=1) == colon
-        masked |= is_answer & (torch.rand(_BATCH, 1) < 0.7)
-        frames = [network.frame(question, system="") for question in questions]
-        asked, replied = _states(network, views[chosen], frames, targets.masked_fill(masked, chat.mask))
-        weights = masked * torch.where(targets == chat.end_of_text, _PADDING_WEIGHT, 1).masked_fill(
-            is_answer, _ANSWER_WEIGHT
-        )
-        words = (cross_entropy(network.logits(replied).mT, targets, reduction="none") * weights).sum() / weights.sum()
-        return (2 if briefly else 3) * words + 2 * hint_loss(asked, chosen, frames)
+        masked |= (is_answer.cumsum(dim=1) > 0) & (torch.rand(len(batch), 1) < 0.6)
+        befores, afters = zip(*(network.frame(question.text, system="") for question in questions), strict=True)
+        after = _padded(list(afters), -1, max(map(len, afters)))
+        prompts = _prompts(network, pictures[chosen], befores[0], after)
+        start = prompts.shape[1] - after.shape[1]
+        positions, bias = _layout(start, after, places, shares)
+        embeds = torch.cat([prompts, backbone.embed(targets.masked_fill(masked, chat.mask))], dim=1)
+        with mixed_precision():
+            states = llama(inputs_embeds=embeds, position_ids=positions, attention_mask=bias, use_cache=False)[0]
+        asked, replied = states[:, start:].float().split([after.shape[1], targets.shape[1]], dim=1)
 
-    def loss() -> Tensor:
-        (length,) = rng.choices(list(_LENGTHS), list(_LENGTHS.values()))
-        return batch_loss(VERDICT_LENGTH, briefly=True) + batch_loss(length, briefly=False)
+        scored = masked & (shares > 0)
+        weights = torch.where(targets == chat.end_of_text, _PADDING_WEIGHT, 1).masked_fill(is_answer, _ANSWER_WEIGHT)
+        errors = cross_entropy(network.logits(replied[scored]), targets[scored], reduction="none")
+        words = (errors * weights[scored]).sum() / weights[scored].sum()
+        facts = [torch.tensor(hints(s, [words_of[t] for t in a])) for s, a in zip(batch, afters, strict=True)]
+        wanted = pad_sequence(facts, batch_first=True, padding_value=NO_HINT)
+        hinted = wanted[..., 0] != NO_HINT
+        hint_loss = facts_loss(hint_head(asked[hinted]), wanted[hinted], hint_sizes) if hinted.any() else 0
+        return (2 if briefly else 5) * words + hint_loss
 
-    fit("voice", [*network.backbone.parameters(), *hint_head.parameters(), network.image_newline], loss, steps, 3e-3)
+    weights = [*backbone.parameters(), *hint_head.parameters(), network.image_newline]
+    fit("language model", weights, lambda: batch_loss(briefly=True) + batch_loss(briefly=False), steps, 3e-3)

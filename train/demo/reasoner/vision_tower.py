@@ -3,66 +3,110 @@
 This stands in for SigLIP's pretraining.
 """
 
-import math
+from dataclasses import replace
 from random import Random
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import smooth_l1_loss
 
 from ivcot_core.images import to_pixels
 from ivcot_core.reasoning.models.lavida import Lavida
 
-from ..fitting import facts_loss, fit
-from ..shapes.scenes import COLOURS, COUNTS, DIRECTIONS, SHAPES, SIZE
-from ..shapes.sights import BLOB, MOST_GROUPS, Sight
+from ..fitting import compiled, facts_loss, fit, mixed_precision
+from ..shapes.judge import UNKNOWN
+from ..shapes.scenes import COLOURS, COUNTS, KINDS, SHAPES, SIZE
+from ..shapes.sights import DOUBTS, SIDES, Sight
 
 PATCH = 8
-_BATCH = 32
-_COLOURS, _SHAPES = (None, *COLOURS), (None, *SHAPES, BLOB)
-_SCENE_FACTS = [(None, *DIRECTIONS), *[(0, *COUNTS), _COLOURS, _SHAPES] * MOST_GROUPS]
-_FIGURE_FACTS = [_COLOURS, _SHAPES, range(MOST_GROUPS + 1), (0, *COUNTS)]  # the last two: its group, and how many
+_BATCH = 48
+_TOKENS = (SIZE // PATCH // 2) ** 2  # after pooling
+_MANY = max(COUNTS) + 1
+_COLOURS, _SHAPES = (None, *COLOURS, UNKNOWN), (None, *SHAPES, UNKNOWN)
+_PATCH_SIZES = [len(_COLOURS), len(_SHAPES), 2]
+_KIND_SIZES = [_MANY + 1, len(_COLOURS), len(_SHAPES), len(KINDS) + 1, len(SIDES)]
+_PAGE_SIZES = [len(DOUBTS) + 1, _MANY + 1]
 _CENTRES = torch.cartesian_prod(*[torch.arange(PATCH / 2, SIZE, PATCH)] * 2).flip(1)
+_FAR_AWAY = (1e3, 1e3, 1.0, 0, 0)
 
 
-def _scene_facts(sight: Sight) -> list[int]:
-    groups = [(count, kind.colour, kind.shape) for kind, count in sight.groups] + [(0, None, None)] * MOST_GROUPS
-    facts = [sight.direction, *(fact for group in groups[:MOST_GROUPS] for fact in group)]
-    return [choices.index(fact) for choices, fact in zip(_SCENE_FACTS, facts, strict=True)]
+def _flipped(sight: Sight, rng: Random) -> Sight:
+    picture, figures = sight.picture, sight.figures
+    for chance, method, move in (
+        (0.5, Image.Transpose.FLIP_LEFT_RIGHT, lambda f: replace(f, x=SIZE - f.x)),
+        (0.2, Image.Transpose.FLIP_TOP_BOTTOM, lambda f: replace(f, y=SIZE - f.y)),
+        (0.3, Image.Transpose.TRANSPOSE, lambda f: replace(f, x=f.y, y=f.x)),
+    ):
+        if rng.random() < chance:
+            picture, figures = picture.transpose(method), list(map(move, figures))
+    return Sight(picture, figures, sight.cluttered)
 
 
-def _patch_facts(sight: Sight) -> Tensor:
-    """[patches, facts] of the figure that each patch touches: `_FIGURE_FACTS`, its stretch, the way to its centre."""
-    groups = {kind: (number, count) for number, (kind, count) in enumerate(sight.groups, start=1)}
+def _kind_facts(sight: Sight) -> list[list[int]]:
+    """[kinds, facts]: how many there are, their colour and shape, their turn in a description, and their side."""
+    rows = [[0] * len(_KIND_SIZES) for _ in KINDS]
+    for turn, kind in enumerate((kind for kind in sight.groups if kind in KINDS), start=1):
+        count, side = min(sight.groups[kind], _MANY), SIDES.index(sight.sides(kind.colour, kind.shape))
+        rows[KINDS.index(kind)] = [count, _COLOURS.index(kind.colour), _SHAPES.index(kind.shape), turn, side]
+    return rows
+
+
+def _patch_facts(sights: list[Sight]) -> tuple[Tensor, Tensor]:
+    """Of the figure that each patch touches, as [sights, patches, 3] twice.
+
+    First its colour, its shape and whether its centre is in the patch; then the way to that centre, and its size.
+    """
+    most = max(len(sight.figures) for sight in sights) + 1
     rows = [
-        (_COLOURS.index(f.kind.colour), _SHAPES.index(f.kind.shape), *groups[f.kind], 10 * math.log(f.stretch))
-        for f in sight.figures
+        [(f.x, f.y, f.radius, _COLOURS.index(f.kind.colour), _SHAPES.index(f.kind.shape)) for f in sight.figures]
+        for sight in sights
     ]
-    places = torch.tensor([(figure.x, figure.y, figure.radius) for figure in sight.figures])
-    distance, nearest = (torch.cdist(_CENTRES, places[:, :2]) - places[:, 2]).min(dim=1)
-    facts = torch.cat([torch.tensor(rows)[nearest], (places[nearest, :2] - _CENTRES) / PATCH], dim=1)
-    return facts * (distance < PATCH / 4)[:, None]
+    figures = torch.tensor([row + [_FAR_AWAY] * (most - len(row)) for row in rows])
+    gaps = (_CENTRES[:, None] - figures[:, None, :, :2]).norm(dim=-1) - figures[:, None, :, 2]
+    gap, nearest = gaps.min(dim=2)
+    found = figures.take_along_dim(nearest[..., None], dim=1)
+    way = (found[..., :2] - _CENTRES) / PATCH
+    central = ((way >= -0.5) & (way < 0.5)).all(dim=-1, keepdim=True)
+    classes = torch.cat([found[..., 3:], central], dim=-1) * (gap < PATCH / 4)[..., None]
+    return classes, torch.cat([way, 2 * (found[..., 2:3] / PATCH).log()], dim=-1)
 
 
-def train_eyes(network: Lavida, sights: list[Sight], steps: int, rng: Random) -> None:
-    """Each patch reports on the figure that it touches, and the pooled features together on the whole scene."""
-    scene_sizes, patch_sizes = list(map(len, _SCENE_FACTS)), list(map(len, _FIGURE_FACTS))
-    scene_head = nn.Linear(len(network.image_newline), sum(scene_sizes))
-    patch_head = nn.Linear(network.tower.embeddings.embed_dim, sum(patch_sizes) + 3)
-    nn.init.normal_(network.tower.embeddings.position_embedding.weight, std=0.2)
+def train_tower(network: Lavida, sights: list[Sight], steps: int, rng: Random) -> None:
+    """Below the last layers, each patch reports on the figure that it touches.
+
+    At the end, each of the first pooled tokens reports on one kind of figure, and all of them on the whole page.
+    """
+    tower, width = network.tower, len(network.image_newline)
+    patch_head = nn.Linear(tower.embeddings.embed_dim, sum(_PATCH_SIZES) + 3)
+    kind_head, page_head = nn.Linear(width, sum(_KIND_SIZES)), nn.Linear(width, sum(_PAGE_SIZES))
+    parts = nn.ModuleList([tower.embeddings, tower.encoder, network.projector, patch_head, kind_head, page_head])
+    torch.manual_seed(0)  # so that the tower does not depend on the size of the language model's vocabulary
+    parts.apply(lambda part: getattr(part, "reset_parameters", lambda: None)())
+    nn.init.normal_(tower.embeddings.position_embedding.weight, std=0.2)
+
+    def forward(pixels: Tensor) -> tuple[Tensor, Tensor]:
+        states = [tower.embeddings(pixels)]
+        for layer in tower.encoder.layers:
+            states.append(layer(states[-1], None))
+        return patch_head(states[-3]).float(), states[-1]
+
+    guess = compiled(forward, steps)
 
     def loss() -> Tensor:
-        batch = rng.sample(sights, min(_BATCH, len(sights)))
-        pixels = to_pixels([sight.picture for sight in batch])
-        patches = network.tower(pixels + 0.02 * torch.randn_like(pixels))
-        scenes = scene_head(network.pool(patches).mean(dim=(1, 2)))
-        guesses, facts = patch_head(patches).flatten(0, 1), torch.cat([_patch_facts(sight) for sight in batch])
-        touched = facts[:, 0] > 0
+        batch = [_flipped(sight, rng) for sight in rng.choices(sights, k=_BATCH)]
+        with mixed_precision():
+            patches, states = guess(to_pixels([sight.picture for sight in batch]))
+        tokens = network.pool(states).flatten(1, 2)
+        classes, places = _patch_facts(batch)
+        touched = classes[..., 0] > 0
+        kinds = torch.tensor([_kind_facts(sight) for sight in batch])
+        pages = torch.tensor([[(None, *DOUBTS).index(s.doubt), min(len(s.figures), _MANY)] for s in batch])
         return (
-            2 * facts_loss(scenes, torch.tensor([_scene_facts(sight) for sight in batch]), scene_sizes)
-            + 4 * facts_loss(guesses[:, :-3], facts, patch_sizes)
-            + 2 * smooth_l1_loss(guesses[touched, -3:], facts[touched, -3:], beta=0.2)
+            3 * facts_loss(patches[..., :-3].flatten(0, 1), classes.flatten(0, 1), _PATCH_SIZES)
+            + smooth_l1_loss(patches[touched][:, -3:], places[touched], beta=0.2)
+            + 8 * facts_loss(kind_head(tokens[:, : len(KINDS)]).flatten(0, 1), kinds.flatten(0, 1), _KIND_SIZES)
+            + 1.5 * facts_loss(page_head(tokens).flatten(0, 1), pages.repeat_interleave(_TOKENS, dim=0), _PAGE_SIZES)
         )
 
-    parts = nn.ModuleList([network.tower.embeddings, network.tower.encoder, network.projector, scene_head, patch_head])
-    fit("eyes", parts.parameters(), loss, steps, 3e-3)
+    fit("tower", parts.parameters(), loss, steps, 3e-3)

@@ -49,10 +49,10 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         added.add_argument("--seed", type=int, default=0, help="default: %(default)s")
         return added
 
-    add = command("sights", "score the miniature reasoner on unseen scenes", _sights).add_argument
-    add("--questions", type=int, default=200, help="for each cell (default: %(default)s)")
+    add = command("sights", "score the miniature reasoner on unseen drawings", _sights).add_argument
+    add("--questions", type=int, default=100, help="of each kind (default: %(default)s)")
 
-    add = command("psp-vrg", "compare decoding with and without PSP and VRG on unseen scenes", _psp_vrg).add_argument
+    add = command("psp-vrg", "compare decoding with and without PSP and VRG on unseen drawings", _psp_vrg).add_argument
     add("--questions", type=int, default=500, help="default: %(default)s")
     add("--size", default="64/32", metavar="LENGTH/STEPS", help="default: %(default)s")
     add("--figure", type=Path, metavar="FILE", help="a PNG of the answer's step and the PDM curve")

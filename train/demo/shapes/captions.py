@@ -27,7 +27,7 @@ _NUMBERS = {
     4: ("four", "4"),
     5: ("five", "5"),
 }
-_RELATIONS: dict[str | None, tuple[str, ...]] = {
+RELATIONS: dict[str | None, tuple[str, ...]] = {
     "left": ("to the left of", "left of", "on the left of"),
     "right": ("to the right of", "right of", "on the right of"),
     "above": ("above", "over", "on top of"),
@@ -45,7 +45,7 @@ VOCABULARY = Vocabulary(
         "colour": ("", *COLOURS),
         "shape": SHAPES,
         "shapes": (*SHAPES, *(f"{shape}s" for shape in SHAPES)),
-        "relation": tuple(phrase for phrases in _RELATIONS.values() for phrase in phrases),
+        "relation": tuple(phrase for phrases in RELATIONS.values() for phrase in phrases),
         "ending": _ENDINGS,
     },
     forms=(
@@ -74,8 +74,7 @@ def _plural(shape: str) -> str:
     return shape + ("es" if shape.endswith("s") else "s")
 
 
-def _choose(phrases: tuple[str, ...], rng: Random) -> str:
-    """The first phrase is the usual one."""
+def usually_first(phrases: tuple[str, ...], rng: Random) -> str:
     return phrases[0] if rng.random() < 0.4 else rng.choice(phrases)
 
 
@@ -84,19 +83,19 @@ def describe(request: Request, rng: Random, outline: bool = False, whole: bool =
     figures = [(kind.colour if whole or rng.random() > 0.04 else None, kind.shape) for kind in request.kinds]
     count: int | None = len(figures)
     if request.is_pair or (count == 2 and rng.random() < 0.1):
-        first, second = ([_choose(_NUMBERS[1], rng), *figure] for figure in figures)
-        words = [*first, _choose(_RELATIONS[request.direction], rng), *second]
+        first, second = ([usually_first(_NUMBERS[1], rng), *figure] for figure in figures)
+        words = [*first, usually_first(RELATIONS[request.direction], rng), *second]
         layout = request.direction or "pair"
     else:
         colour, shape = figures[0]
-        number, plural = _choose(_NUMBERS[len(figures)], rng), count != 1
+        number, plural = usually_first(_NUMBERS[len(figures)], rng), count != 1
         if plural and not whole and rng.random() < 0.03:
             number, count = rng.choice(("", "the")), None
         elif number not in ("", "the") and rng.random() < 0.05:
             plural = not plural  # "three red circle"
         words, layout, figures = [number, colour, _plural(shape) if plural else shape], "alike", figures[:1]
-    opening = rng.choice(_OUTLINE_OPENINGS) if outline else _choose(_OPENINGS, rng)
-    text = " ".join(filter(None, [opening, *words, "" if outline else _choose(_ENDINGS, rng)]))
+    opening = rng.choice(_OUTLINE_OPENINGS) if outline else usually_first(_OPENINGS, rng)
+    text = " ".join(filter(None, [opening, *words, "" if outline else usually_first(_ENDINGS, rng)]))
     return Caption(text, count, layout, tuple(figures), outline)
 
 
@@ -104,7 +103,7 @@ def plain_caption(request: Request) -> str:
     """The usual wording, with nothing left unsaid."""
     names = [f"{kind.colour} {kind.shape}" for kind in request.kinds]
     if request.is_pair:
-        return f"a {names[0]} {_RELATIONS[request.direction][0]} a {names[1]}"
+        return f"a {names[0]} {RELATIONS[request.direction][0]} a {names[1]}"
     return f"{_NUMBERS[len(names)][0]} {_plural(names[0]) if len(names) > 1 else names[0]}"
 
 
@@ -127,7 +126,7 @@ def read_caption(prompt: str) -> Caption:
     if rest:
         between = f"{text[first.end() + 1 : rest[0].start()]} "
         direction = next(
-            way for way, phrases in _RELATIONS.items() if between.startswith(tuple(f"{p} " for p in phrases))
+            way for way, phrases in RELATIONS.items() if between.startswith(tuple(f"{p} " for p in phrases))
         )
         return Caption(text, 2, direction or "pair", figures, outline=False)
     before = f" {text[: first.start()]}"

@@ -5,137 +5,192 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 from random import Random
 
-from ivcot_core.model.vocabulary import Vocabulary
-
-from . import captions
-from .captions import Caption, describe
-from .scenes import COLOURS, COUNTS, DIRECTIONS, SHAPES, Kind, Request, lies_towards
+from .captions import RELATIONS, Caption, describe, usually_first
+from .scenes import COLOURS, COUNTS, DIRECTIONS, KINDS, SHAPES, Kind, Request, lies_towards
 from .sights import Sight
+from .wordings import ANY_SHAPE, BRIEFLY, NUMBERS, SLOTS
 
-NUMBERS = ("zero", "one", "two", "three", "four", "five")
+DECLINE = "cannot tell"
 _PLACES = {"left": "left of", "right": "right of", "above": "above", "below": "below"}
-_NOUNS = (*SHAPES, "shape")
-_SLOTS = captions.VOCABULARY.slots | {
-    "how many": ("how many",),
-    "is there": ("is there", "are there"),
-    "some": ("a", "any", *NUMBERS[1:], *map(str, COUNTS)),
-    "things": (*_NOUNS, *(f"{noun}s" for noun in _NOUNS)),
-    "there": ("are there", "", "do you see", "are in the picture"),
-    "here": ("", "in the picture"),
-    "what colour": tuple(f"what {word} {verb} the" for word in ("colour", "color") for verb in ("is", "are")),
-    "what shape": ("what shape is the", "what shape are the"),
-    "ones": ("one", "ones"),
-    "does it show": ("does the picture show", "does it show"),
-    "briefly": ("", "answer yes or no"),
-}
-VOCABULARY = Vocabulary(
-    slots=_SLOTS,
-    forms=(
-        ("how many", "colour", "things", "there"),
-        ("is there", "some", "colour", "things", "here"),
-        ("what colour", "things"),
-        ("what shape", "colour", "ones"),
-        *(("does it show", *form, "briefly") for form in captions.VOCABULARY.forms),
-    ),
-    summary='It answers questions about coloured shapes, such as "How many red circles are there?", "Are there three '
-    'squares?", "What colour is the triangle?", "What shape is the blue one?" and "Does it show a red circle above a '
-    'blue square?"',
-)
+_OPPOSITES = {"left": "right", "right": "left", "above": "below", "below": "above"}
+Subject = tuple[str | None, str | None]  # a colour and a shape; None stands for any
 
 
 @dataclass(frozen=True)
 class Question:
     text: str
-    answer: str
+    answer: str  # if the sight is within the miniature's world; empty where a description is all that is wanted
 
 
 def rationale(sight: Sight) -> str:
-    names = [f"{NUMBERS[count]} {kind.colour} {kind.shape}{'s' * (count > 1)}" for kind, count in sight.groups]
-    link = f" {_PLACES[sight.direction]} " if sight.direction else " and "
-    return f"I see {link.join(names)}."
+    if sight.doubt:
+        return f"I see {sight.doubt}."
+    names = [f"{NUMBERS[n]} {kind.colour} {kind.shape}{'s' * (n > 1)}" for kind, n in sight.groups.items()]
+    first = next(iter(sight.groups))
+    link = next((_PLACES[side] for side in sight.sides(first.colour, first.shape)), "and")
+    return f"I see {f' {link} '.join(names)}."
 
 
-def _subject(sight: Sight, rng: Random) -> tuple[str | None, str | None]:
+def full_reply(sight: Sight, question: Question) -> str:
+    answer = DECLINE if sight.doubt else question.answer
+    if question.text.endswith(BRIEFLY):
+        return answer
+    return f"{rationale(sight)} Answer: {answer}" if answer else rationale(sight)
+
+
+def _known_kinds(sight: Sight, rng: Random) -> list[Kind]:
+    """Of each figure, with a guess in the place of what the miniature does not know."""
+    return [f.kind if f.kind in KINDS else rng.choice(KINDS) for f in sight.figures[: max(COUNTS)]] or [
+        rng.choice(KINDS)
+    ]
+
+
+def _subject(sight: Sight, rng: Random) -> Subject:
     """A colour and a shape, each mostly one of the picture's, and sometimes left open."""
-    kind, other = rng.choice(sight.intended), rng.choice(sight.figures).kind
-    colour = rng.choice([kind.colour, kind.colour, other.colour, rng.choice(list(COLOURS)), None, None])
-    return colour, rng.choice([kind.shape, kind.shape, kind.shape, rng.choice(SHAPES), None])
+    kind, other = rng.choices(_known_kinds(sight, rng), k=2)
+    colour = rng.choice([*[kind.colour] * 3, other.colour, rng.choice(list(COLOURS)), None, None, None])
+    return colour, rng.choice([*[kind.shape] * 4, rng.choice(SHAPES), None, None])
 
 
-def _words(*words: str | None) -> str:
-    return " ".join(filter(None, words))
+def _noun(shape: str | None, plural: bool, rng: Random) -> str:
+    return (shape or usually_first((*ANY_SHAPE, "one"), rng)) + "s" * (plural != (rng.random() < 0.04))
+
+
+def _worded(rng: Random, *parts: str | None) -> str:
+    """A part in angle brackets names a slot, which is filled at random."""
+
+    def filled(part: str) -> str:
+        phrases = SLOTS.get(part[1:-1], (part,)) if part.startswith("<") else (part,)
+        return "" if not phrases[0] and rng.random() < 0.5 else usually_first(phrases, rng)
+
+    return " ".join(filter(None, map(filled, filter(None, ["<please>" * (rng.random() < 0.3), *parts]))))
 
 
 def _yes_or_no(truth: bool) -> str:
     return "yes" if truth else "no"
 
 
+def _closed(rng: Random, answer: str, *parts: str | None) -> Question:
+    """A question to answer with yes or no, which now and then asks for nothing more."""
+    return Question(_worded(rng, *parts, "<here>", BRIEFLY * (rng.random() < 0.06)), answer)
+
+
 def _count(sight: Sight, rng: Random) -> Question:
     colour, shape = _subject(sight, rng)
-    text = _words("how many", colour, (shape or "shape") + "s" * (rng.random() < 0.95), rng.choice(_SLOTS["there"]))
-    return Question(text, NUMBERS[sum(figure.kind.is_a(colour, shape) for figure in sight.figures)])
+    noun = _noun(shape, True, rng)
+    words = (noun, "<are>", colour) if colour and rng.random() < 0.15 else (colour, noun, "<there>")
+    found = min(len(sight.named(colour, shape)), max(COUNTS))
+    return Question(_worded(rng, "<how many>", *words, "<here>"), NUMBERS[found])
 
 
 def _presence(sight: Sight, rng: Random) -> Question:
     colour, shape = _subject(sight, rng)
-    found = sum(figure.kind.is_a(colour, shape) for figure in sight.figures)
-    number = rng.choice([None, None, found or 1, found or 2, rng.choice(COUNTS), rng.choice(COUNTS)])
-    amount = rng.choice(("a", "a", "any") if number is None else (NUMBERS[number], NUMBERS[number], str(number)))
-    plural = (amount not in ("a", "one", "1")) != (rng.random() < 0.05)
-    noun = (shape or "shape") + "s" * plural
-    text = _words(_SLOTS["is there"][plural], amount, colour, noun, rng.choice(_SLOTS["here"]))
-    return Question(text, _yes_or_no(found > 0 if number is None else found == number))
+    found = len(sight.named(colour, shape))
+    if rng.random() < 0.45:
+        amount = rng.choice(("a", "a", "a", "any", "any", "some", "", "", "the"))
+        truth, plural = found > 0, amount != "a" and rng.random() < 0.8
+    else:
+        number = found if found in COUNTS and rng.random() < 0.45 else rng.choice(COUNTS)
+        single = ("a single",) * (number == 1)
+        amount = usually_first((NUMBERS[number], str(number), f"exactly {NUMBERS[number]}", *single), rng)
+        truth, plural = found == number, number > 1
+    return _stated(rng, _yes_or_no(truth), amount, colour, _noun(shape, plural, rng))
+
+
+def _stated(rng: Random, answer: str, *statement: str | None) -> Question:
+    """Whether the picture holds something. "Does it show ...? Answer yes or no" means more, and is `match`'s."""
+    opening, ending = (slot * (rng.random() < 0.25) for slot in ("<opening>", "<ending>"))
+    if rng.random() < 0.35:
+        return Question(_worded(rng, "<does it show>", opening, *statement, ending, "<here>"), answer)
+    return _closed(rng, answer, "<is there>", opening, *statement, ending)
+
+
+def _listing(rng: Random, values: set[str], *parts: str | None) -> Question:
+    return Question(_worded(rng, *parts, "<here>"), " and ".join(sorted(values)) or "none")
 
 
 def _colour(sight: Sight, rng: Random) -> Question:
-    _, shape = _subject(sight, rng)
-    colours = dict.fromkeys(kind.colour for kind, _ in sight.groups if kind.is_a(None, shape))
-    text = _words(rng.choice(_SLOTS["what colour"]), (shape or "shape") + rng.choice(("", "s")))
-    return Question(text, " and ".join(colours) or "none")
+    colour, shape = _subject(sight, rng)
+    colours, noun = {f.kind.colour for f in sight.named(None, shape)}, _noun(shape, rng.random() < 0.5, rng)
+    if colour and rng.random() < 0.25:
+        return _closed(rng, _yes_or_no(colours == {colour}), "<is the>", noun, colour)
+    wordings = [("<what colour>", "<is the>", noun), ("<the colour of>", noun), ("<what colour>", "<is it>")]
+    return _listing(rng, colours, *rng.choices(wordings, [3, 1, 0 if shape else 3])[0])
 
 
 def _shape(sight: Sight, rng: Random) -> Question:
     colour, _ = _subject(sight, rng)
-    shapes = dict.fromkeys(kind.shape for kind, _ in sight.groups if kind.is_a(colour, None))
-    text = _words(rng.choice(_SLOTS["what shape"]), colour, rng.choice(_SLOTS["ones"]))
-    return Question(text, " and ".join(shapes) or "none")
+    named = colour, _noun(None, rng.random() < 0.4, rng)
+    wordings = [("<what shape>", "<is the>", *named), ("<the shape of>", *named), ("<what shape>", "<is it>", colour)]
+    return _listing(rng, {f.kind.shape for f in sight.named(colour, None)}, *rng.choices(wordings, [3, 1, 2])[0])
 
 
-def _near_miss(request: Request, rng: Random) -> Request:
-    """With one thing changed, though it may be changed to what it was."""
-    first, last = request.kinds[0], request.kinds[-1]
-    changed = rng.choice([replace(first, colour=rng.choice(list(COLOURS))), replace(first, shape=rng.choice(SHAPES))])
-    recounted = Request((first,) * rng.choice(COUNTS))
-    if not request.is_pair:
-        return rng.choice([Request((changed,) * len(request.kinds)), recounted] * 3 + [Request((first, changed))])
-    one_changed = [replace(request, kinds=kinds) for kinds in ((changed, last), (last, changed))]
-    crossed = replace(request, kinds=(Kind(last.colour, first.shape), Kind(first.colour, last.shape)))
-    turned = [replace(request, direction=way) for way in DIRECTIONS]
-    return rng.choice([*one_changed * 2, crossed, recounted, *turned])
+def _description(sight: Sight, rng: Random) -> Question:
+    return Question(_worded(rng, "<describe>", "<here>"), "")
 
 
-def _shows(sight: Sight, caption: Caption) -> bool:
-    """Whether the picture holds what the caption says, and nothing else."""
-    if caption.layout == "alike":
-        alike = all(figure.kind.is_a(*caption.figures[0]) for figure in sight.figures)
-        return alike and caption.count in (None, len(sight.figures))
-    direction = {"row": "left", "column": "above"}.get(caption.layout)
-    return len(sight.figures) == 2 and any(
-        a.kind.is_a(*caption.figures[0])
-        and b.kind.is_a(*caption.figures[1])
-        and (direction is None or lies_towards(a, b, direction, 45))
-        for a, b in permutations(sight.figures)
+def _has_pair(sight: Sight, first: Subject, second: Subject, direction: str | None) -> bool:
+    return any(
+        a.kind.is_a(*first) and b.kind.is_a(*second) and (direction is None or lies_towards(a, b, direction, 45))
+        for a, b in permutations(sight.figures, 2)
     )
 
 
-def _match(sight: Sight, rng: Random) -> Question:
-    request = Request(sight.intended)
-    if len(sight.intended) == 2:
-        fitting = [Request(tuple(rng.sample(sight.intended, 2)), way) for way in (None, *DIRECTIONS) for _ in range(3)]
-        rng.shuffle(fitting)
-        request = next((r for r in fitting if _shows(sight, describe(r, rng, whole=True))), fitting[0])
-    caption = describe(_near_miss(request, rng) if rng.random() < 0.5 else request, rng)
-    return Question(_words(rng.choice(_SLOTS["does it show"]), caption.text), _yes_or_no(_shows(sight, caption)))
+def _changed(kind: Kind, rng: Random) -> Kind:
+    return rng.choice([replace(kind, colour=rng.choice(list(COLOURS))), replace(kind, shape=rng.choice(SHAPES))])
+
+
+def _pair(sight: Sight, rng: Random) -> Request:
+    """Two of the figures as they lie, or nearly: most often mirrored, and else with something else changed."""
+    kinds = _known_kinds(sight, rng)
+    first, last = rng.sample(kinds, 2) if len(kinds) > 1 else (kinds[0], rng.choice(KINDS))
+    side = rng.choice(sight.sides(first.colour, first.shape) or list(DIRECTIONS))
+    way = rng.choices([side, _OPPOSITES[side], rng.choice(list(DIRECTIONS)), None], [9, 4, 2, 4])[0]
+    crossed = Kind(last.colour, first.shape), Kind(first.colour, last.shape)
+    pairs = [(first, last), (_changed(first, rng), last), (first, _changed(last, rng)), crossed]
+    return Request(rng.choices(pairs, [13, 3, 3, 1])[0], way)
+
+
+def _relation(sight: Sight, rng: Random) -> Question:
+    """The miniature knows where a figure lies only in a pair."""
+    request, words, subjects = _pair(sight, rng), [], []
+    direction = request.direction if len(sight.figures) == 2 or rng.random() < 0.5 else None
+    bare = direction and rng.random() < 0.45  # "Is the circle above the square?"
+    for kind in request.kinds:
+        colour, shape = rng.choices([(kind.colour, kind.shape), (None, kind.shape), (kind.colour, None)], [7, 2, 1])[0]
+        subjects.append((colour, shape))
+        words.append(("the" if bare and rng.random() < 0.7 else "<one>", colour, _noun(shape, False, rng)))
+    answer = _yes_or_no(_has_pair(sight, subjects[0], subjects[1], direction))
+    if direction and len(sight.figures) > 2 and _has_pair(sight, subjects[0], subjects[1], None):
+        answer = DECLINE
+    statement = (*words[0], usually_first(RELATIONS[direction], rng), *words[1])
+    return _closed(rng, answer, "<are>", *statement) if bare else _stated(rng, answer, *statement)
+
+
+def _shows(sight: Sight, caption: Caption, subjects: list[Subject]) -> bool:
+    """Whether the picture holds what the caption says of these subjects, and nothing else."""
+    if caption.layout == "alike":
+        found = len(sight.named(*subjects[0]))
+        return found == len(sight.figures) and (found == caption.count if caption.count else found > 1)
+    direction = caption.layout if caption.layout in DIRECTIONS else None
+    return len(sight.figures) == 2 and _has_pair(sight, subjects[0], subjects[1], direction)
+
+
+def match(sight: Sight, rng: Random) -> Question:
+    """The question that ranks a generator's pictures."""
+    kinds = _known_kinds(sight, rng)
+    if rng.random() < (0.85 if len(set(kinds)) == len(kinds) == 2 else 0.5 if len(kinds) == 2 else 0.12):
+        request = _pair(sight, rng)
+    else:
+        kind = rng.choice(kinds)
+        count = rng.choices([len(kinds), kinds.count(kind), rng.choice(COUNTS)], [6, 1, 3])[0]
+        request = Request((_changed(kind, rng) if rng.random() < 0.25 else kind,) * count)
+    caption = describe(request, rng)
+    unsaid = request.kinds[0].shape if rng.random() < 0.06 else None  # "three red shapes"
+    subjects: list[Subject] = [(colour, None if shape == unsaid else shape) for colour, shape in caption.figures]
+    prompt = caption.text.replace(unsaid, usually_first(ANY_SHAPE, rng)) if unsaid else caption.text
+    text = _worded(rng, "<does it show>", prompt, "<here>" * (rng.random() < 0.1), BRIEFLY)
+    return Question(text, _yes_or_no(_shows(sight, caption, subjects)))
 
 
 TOPICS: dict[str, Callable[[Sight, Random], Question]] = {
@@ -143,5 +198,7 @@ TOPICS: dict[str, Callable[[Sight, Random], Question]] = {
     "presence": _presence,
     "colour": _colour,
     "shape": _shape,
-    "match": _match,
+    "relation": _relation,
+    "match": match,
+    "description": _description,
 }
