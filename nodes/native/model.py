@@ -120,7 +120,8 @@ class IVCoTSana(comfy.model_base.BaseModel):
     def state_dict_for_saving(self, *_: object, **__: object) -> NoReturn:
         raise IVCoTError(
             "No loader could read this file, as ComfyUI saves the weights without their description. To keep a merge "
-            "or a LoRA's changes, subtract the plain model with ModelMergeSubtract, and use Extract and Save Lora."
+            "or a LoRA's changes, load without int8, subtract the plain model with ModelMergeSubtract, and use "
+            "Extract and Save Lora."
         )
 
     def process_latent_out(self, latent: Tensor) -> Tensor:
