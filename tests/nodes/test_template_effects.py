@@ -8,15 +8,19 @@ from ivcot_core.edits import morph, perturb, steer, swap
 from train.demo.shapes.judge import find_figures, find_outlines, has_structure, satisfies
 from train.demo.shapes.scenes import Kind, Request
 
-SEEDS = range(1000, 1016)  # not among those by which the settings were chosen
+SEEDS = range(1000, 1016)  # not those at which settings were compared
 
 
 def alike(count, colour, shape):
     return Request((Kind(colour, shape),) * count)
 
 
+def drawn(demo, queries, **options):
+    return [demo.generate(queries, seed=seed, **options)[0] for seed in SEEDS]
+
+
 def figures(demo, queries, **options):
-    return list(map(find_figures, demo.generate(queries, seed=SEEDS[0], batch=len(SEEDS), **options)))
+    return list(map(find_figures, drawn(demo, queries, **options)))
 
 
 def right(demo, queries, request, **options):
@@ -28,8 +32,12 @@ def text_to_image(demo, graph):
 
 
 def decode_plan(demo, graph):
-    sketches = demo.generate(*prompts_of(graph), sketch=True, seed=SEEDS[0], batch=len(SEEDS))
-    return [len(find_outlines(sketch)) == 4 for sketch in sketches]
+    """The picture's two figures stand where the sketch has its two."""
+    sketches = map(find_outlines, drawn(demo, *prompts_of(graph), sketch=True))
+    return [
+        len(outlines) == len(found) == 2 and all(any(map(figure.is_near, outlines)) for figure in found)
+        for outlines, found in zip(sketches, figures(demo, *prompts_of(graph)), strict=True)
+    ]
 
 
 def swap_plans(demo, graph):
@@ -42,9 +50,9 @@ def perturb_plan(demo, graph):
     """The structure goes, and the colour stays."""
     queries, (settings,) = demo.encode(*prompts_of(graph)), inputs_of(graph, "IVCoTPerturbQs")
     damaged = [perturb(queries, settings["mode"], settings["strength"], seed) for seed in SEEDS]
-    drawn = [find_figures(demo.generate(plan, seed=seed)[0]) for plan, seed in zip(damaged, SEEDS, strict=True)]
+    seen = [find_figures(demo.generate(plan, seed=seed)[0]) for plan, seed in zip(damaged, SEEDS, strict=True)]
     wanted = alike(4, "green", "triangle")
-    return [not has_structure(found, wanted) and {f.kind.colour for f in found} == {"green"} for found in drawn]
+    return [not has_structure(found, wanted) and {f.kind.colour for f in found} == {"green"} for found in seen]
 
 
 def steer_plan(demo, graph):
