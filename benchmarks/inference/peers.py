@@ -87,7 +87,7 @@ class _Traceable(nn.Module):
 
 def _on_openvino(module: nn.Module) -> Callable[..., Tensor]:
     """Exported in float32 and compiled for the shapes of its first call. OpenVINO chooses the precision."""
-    openvino, module, compiled = import_module("openvino"), deepcopy(module).float(), []
+    openvino, module, compiled = import_module("openvino"), deepcopy(module).float(), list[Any]()
 
     def run(*inputs: Tensor) -> Tensor:
         floats = [tensor.float().contiguous() for tensor in inputs]

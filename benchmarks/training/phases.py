@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -41,7 +42,8 @@ def _phase(name: str, description: Description, work: Path, gigabytes: float) ->
             min(1.0, (gigabytes - _CUDA_GIGABYTES) / card_gigabytes(default_device()))
         )
     spare = spare_gigabytes(empty_network(description), gigabytes, torch.bfloat16)
-    one_step = {"data": data, "steps": 1, "batch_size": 1, "validation_samples": 0, "validate_every": 0, "trackers": ()}
+    one_step: dict[str, Any] = {"data": data, "steps": 1, "batch_size": 1, "validation_samples": 0, "trackers": ()}
+    one_step["validate_every"] = 0
     teaching = stage_settings(_DEFAULTS, description, spare) | one_step
     with timed(seconds, name):
         if name == "Drawing, one step":

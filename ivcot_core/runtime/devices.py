@@ -40,12 +40,6 @@ def default_dtype(device: torch.device) -> torch.dtype:
     return chosen_dtype(None) or (torch.bfloat16 if multiplies(device, torch.bfloat16) else torch.float32)
 
 
-def device_and_dtype(device: Device, dtype: torch.dtype | None) -> tuple[torch.device, torch.dtype]:
-    """The user's choices, checked, with the defaults in place of None."""
-    device = usable_device(device)
-    return device, chosen_dtype(dtype) or default_dtype(device)
-
-
 class Placement:
     """With `offload`, only the module that is at work is on the device, and the others wait in host memory."""
 

@@ -1,5 +1,7 @@
 """The matrix product of every linear layer and 1 x 1 convolution, in whichever format its weight is stored."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -49,8 +51,8 @@ def fast_linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 class FastLayer(nn.Module):
     """`compute` is handed the weights, so that a host can fetch offloaded ones just before it."""
 
-    weight: Tensor
-    bias: Tensor | None
+    weight: Any
+    bias: Any
 
     def compute(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         raise NotImplementedError

@@ -102,22 +102,3 @@ def convert_with_buffers(module: nn.Module, precision: Precision, device: torch.
     for buffer in module.buffers():
         if buffer.is_floating_point():
             buffer.data = buffer.to(precision.dtype)
-
-
-def cast(
-    module: nn.Module, dtype: torch.dtype, fp8: bool = False, device: torch.device | None = None, offload: bool = False
-) -> None:
-    convert(module, Precision(dtype, None, FP8 if fp8 else None), device, offload)
-
-
-def cast_with_buffers(
-    module: nn.Module, dtype: torch.dtype, fp8: bool = False, device: torch.device | None = None
-) -> None:
-    convert_with_buffers(module, Precision(dtype, None, FP8 if fp8 else None), device)
-
-
-def require_fp8(device: torch.device) -> None:  # TRANSITION
-    Precision.on(device, fp8=True)
-
-
-CastingLinear = Linear  # TRANSITION

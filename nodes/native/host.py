@@ -34,11 +34,3 @@ def vae_precision(device: torch.device) -> Precision:
 def make_ready(patcher: ModelPatcher, working_memory: int) -> None:
     management.load_models_gpu([patcher], memory_required=working_memory)
     bring_loose_weights(patcher.model, patcher.load_device)
-
-
-def precision(chosen: torch.dtype, device: torch.device) -> torch.dtype:  # TRANSITION
-    return model_precision(device).dtype
-
-
-def main_precision(device: torch.device, fp8: bool) -> torch.dtype:  # TRANSITION
-    return model_precision(device, fp8).dtype
