@@ -35,7 +35,7 @@ _MOST_OBJECTS = 6
 class Question(NamedTuple):
     text: str
     half: Half | None = None  # the part of the picture that is shown, if not all of it
-    count: int | None = None  # the answer that agrees with the claim, if that is not yes
+    number: int | None = None  # the answer that agrees with the claim, if that is not yes
 
 
 class Claim(NamedTuple):
@@ -56,11 +56,11 @@ class _Object(NamedTuple):
     half: Half | None
 
     @property
-    def count(self) -> int | None:
+    def number(self) -> int | None:
         return None if _NOT_COUNTED.match(self.name) else _COUNTS.get(self.amount)
 
     def presence(self, half: Half | None = None) -> Question:
-        opening = f"Are there {self.name}" if (self.count or 1) > 1 else f"Is there {self.phrase}"
+        opening = f"Are there {self.name}" if (self.number or 1) > 1 else f"Is there {self.phrase}"
         return Question(f"{opening} in the image? Answer yes or no.", half)
 
     def leaning(self, half: Half, weight: float) -> dict[Question, float]:
@@ -68,9 +68,9 @@ class _Object(NamedTuple):
         return {self.presence(half): weight, self.presence(_OPPOSITE[half]): -weight}
 
     def claims(self) -> list[Claim]:
-        claims = [Claim(self.name if self.count else self.phrase, {self.presence(): 1})]
-        if self.count:
-            counting = Question(f"How many {self.name} are in the image? Answer with a number.", count=self.count)
+        claims = [Claim(self.name if self.number else self.phrase, {self.presence(): 1})]
+        if self.number:
+            counting = Question(f"How many {self.name} are in the image? Answer with a number.", number=self.number)
             claims.append(Claim(self.phrase, {counting: 1}))
         if self.half:
             claims.append(Claim(f"{self.phrase} in the {self.half} half", self.leaning(self.half, 1)))

@@ -189,8 +189,8 @@ class Judge:
     def _log_odds(self, question: Question, logits: Tensor) -> float:
         """Of yes against no, or of the claimed count against the other digits."""
         agreeing, others = self._yes, self._no
-        if question.count is not None:
-            agreeing = [self._digits[question.count]]
+        if question.number is not None:
+            agreeing = [self._digits[question.number]]
             others = [token for token in self._digits if token not in agreeing]
         return require_numbers(logits[agreeing].logsumexp(dim=0) - logits[others].logsumexp(dim=0)).item()
 
@@ -211,7 +211,7 @@ class Judge:
             at_once = {"enable_thinking": False} if "enable_thinking" in str(template) else {}
             chat = self._processor.apply_chat_template([turn], add_generation_prompt=True, **at_once)
         # The space before a digit is a token of its own, while that before a word is part of the word.
-        return chat if question.count is None or chat[-1].isspace() else f"{chat} "
+        return chat if question.number is None or chat[-1].isspace() else f"{chat} "
 
     def _whole(self, picture: Image.Image) -> Image.Image:
         """The picture with a white margin wherever the processor would crop it or refuse its proportions."""

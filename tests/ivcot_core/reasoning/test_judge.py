@@ -81,7 +81,7 @@ def test_a_picture_is_encoded_once_for_all_its_questions_with_the_same_scores(ju
     assert together == [pytest.approx(row, abs=1e-5) for row in alone]
 
 
-@pytest.mark.parametrize("formats", [(torch.float16, None), (None, torch.int8)], ids=["float16", "int8"])
+@pytest.mark.parametrize("formats", [(torch.bfloat16, None), (None, torch.int8)], ids=["16 bits", "int8"])
 def test_smaller_matrices_give_nearly_the_same_scores(judge, folder, formats):
     small = Judge.load(folder, device="cpu", dtype=torch.float32)
     convert(small.model, Precision(torch.float32, *formats))
