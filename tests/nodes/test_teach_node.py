@@ -42,7 +42,7 @@ def test_teaching_is_cancelled_resumed_and_its_result_swaps(server):
     assert not result.exists()
 
     finished = server.run(graph)
-    (sheet,), report = finished.pictures, (work / "report.md").read_text("utf-8")
+    (sheet,), report = finished.shown["3"], (work / "report.md").read_text("utf-8")
     assert sheet.width > 256
     assert [output["text"] for output in finished.outputs.values() if "text" in output] == [[report]] * 2
     assert max(finished.progress) > 500
