@@ -64,13 +64,18 @@ function keepOutput(kept, { node, output }, inputsOf) {
   if (output) kept.set(node, { output, inputs: inputsOf(node) });
 }
 
-/** Cached nodes keep their text, which a failing run would not repeat. Bare pictures stay until new ones come. */
-function dropOutdated(kept, { nodes: cached }, inputsOf) {
+/** Cached nodes keep their text, which a failing run would not repeat. Bare pictures stay while the run lasts. */
+function dropOutdated(kept, { prompt_id, nodes: cached }, inputsOf) {
   for (const [id, result] of kept) {
     const isCurrent = cached.includes(id) && result.inputs === inputsOf(id);
     const isWordless = result.output?.summary?.join("") === "";
     if (result.error || !(isCurrent || isWordless)) kept.delete(id);
+    else if (!isCurrent) result.lastsUntil = prompt_id;
   }
+}
+
+function dropUnreplaced(kept, { prompt_id }) {
+  for (const [id, result] of kept) if (result.lastsUntil === prompt_id) kept.delete(id);
 }
 
 function keepError(kept, { node_id, node_type, exception_type, exception_message }) {
@@ -85,6 +90,7 @@ app.registerExtension({
     on("ivcot.status", keepOutput);
     on("executed", keepOutput);
     on("execution_error", keepError);
+    for (const ending of ["success", "error", "interrupted"]) on(`execution_${ending}`, dropUnreplaced);
   },
   onNodeOutputsUpdated: render, // a tab switch or an undo has rebuilt the nodes
 });

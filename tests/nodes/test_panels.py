@@ -94,11 +94,13 @@ def test_a_refused_question_does_not_keep_the_old_answer(page):
     (asking,) = (name for name, node in graph.items() if node["class_type"] == "IVCoTAsk")
     run(page)
     expect(answer := texts(page).filter(has_text="answer")).not_to_have_count(0)
+    expect(pictures := page.locator(".ivcot-pictures img")).to_have_count(2)
     old = answer.last.inner_text()
     set_widget(page, asking, "question", "")
     run(page, "execution_error")
     expect(page.locator(".ivcot-error")).to_contain_text("The question is empty")
     assert old not in texts(page).all_inner_texts()
+    expect(pictures).to_have_count(1)  # the picture that was asked about, and not the figure of the old reply
 
 
 @pytest.mark.parametrize(("name", "count", "least"), [("text_to_image", 1, 350), ("morph", 6, 140)])
