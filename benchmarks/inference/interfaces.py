@@ -8,6 +8,8 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from PIL import Image
+
 from harness.comfy_server import comfyui, inputs_of, node, workflow
 from ivcot_core import IVCoT
 from ivcot_core.edits import morph, perturb
@@ -17,6 +19,7 @@ from ..measuring import machine, timed
 
 A, B = "three red circles", "five blue circles"
 _BATCHES = (1, 8)
+_DRAWING = "input/ivcot_three_circles.png"  # the template's
 
 
 class _Feature(NamedTuple):
@@ -50,6 +53,7 @@ _FEATURES = {
     "steer": _Feature(
         lambda model, n: model.generate(A, structure_from=B, structure_guidance=1, batch=n),
         ["generate", A, "--structure-from", B, "--structure-guidance", "1"],
+        output=1,
     ),
     "layout_then_look": _Feature(
         lambda model, n: model.generate(A, layout_from=B, batch=n), ["generate", A, "--layout-from", B]
@@ -59,8 +63,8 @@ _FEATURES = {
         ["generate", "--queries", "saved.queries"],
     ),
     "from_drawing": _Feature(
-        lambda model, n: model.generate(A, drawing=model.generate(A, sketch=True)[0], batch=n),
-        ["generate", A, "--drawing", "drawing.png"],
+        lambda model, n: model.generate(A, drawing=Image.open(_DRAWING), batch=n),
+        ["generate", A, "--drawing", _DRAWING],
     ),
 }
 
@@ -74,8 +78,9 @@ def _graph(name: str, batch: int) -> dict[str, Any]:
     for sampler in inputs_of(graph, "KSampler"):
         graph["repeat"] = node("RepeatLatentBatch", samples=sampler["latent_image"], amount=batch)
         sampler.update(seed=batch, latent_image=["repeat", 0])
+    dropped = [key for key, each in graph.items() if each["class_type"] == "IVCoTShowPictures"]
     saving = sorted((key for key, each in graph.items() if each["class_type"] == "SaveImage"), key=int)
-    dropped = [key for index, key in enumerate(saving) if _FEATURES[name].output not in (None, index)]
+    dropped += [key for index, key in enumerate(saving) if _FEATURES[name].output not in (None, index)]
     return {key: each for key, each in graph.items() if key not in dropped}
 
 
@@ -95,7 +100,6 @@ def main() -> None:
     model = IVCoT.load("demo", device="cpu")
     with tempfile.TemporaryDirectory() as folder, comfyui(work := Path(folder)) as server, chdir(work):
         model.save_queries("saved.queries", model.encode(A))
-        model.generate(A, sketch=True)[0].save(work / "drawing.png")
         (work / "two.txt").write_text(f"{A}\n{B}\n")
         server.run(workflow("perturb"))
         cases = [(name, batch) for name in _FEATURES for batch in _BATCHES if (name, batch) != ("decode_plan", 8)]
