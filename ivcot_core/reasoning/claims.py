@@ -23,12 +23,18 @@ _OPENING = re.compile(
     r"(an? (?:[\w-]+ ){0,3}?(?:photo|photograph|picture|image|painting|drawing|sketch|illustration|render|cartoon)) of "
 )
 _PLAIN_OPENING = re.compile("an? (?:photo|photograph|picture|image)")
-_OBJECT = re.compile(rf"(({_AMOUNT}) ([\w'-]+(?: [\w'-]+){{0,7}}?))(?: (?:on|at) the ({'|'.join(_OPPOSITE)}))?")
-_TAIL = re.compile(rf",(?! (?:and )?(?:{_AMOUNT}) ).*")  # such as ", soft light, 35 mm"
-# With these, an object that is named need not be there, or a link may not join two objects.
-_UNSPLITTABLE = re.compile(r"\b(?:no|not|without|neither|or|instead|except|between)\b|n't\b")
-# After a number these make it a measure or a share, not a count: "two tone", "3 year old", "one of".
-_NOT_COUNTED = re.compile(r"(?:of|hundred|thousand|dozen|pairs?|years?|o'clock|tone|story|storey)\b")
+# A word of a simple noun phrase. These others start a clause, a negation or another object.
+_WORD = (
+    rf"(?!(?:{_AMOUNT}|the|and|or|but|no|not|neither|without|except|instead|is|are|was|were|has|have|that|which|who|"
+    r"of|in|on|at|by|to|for|from|with|as|like|between|behind|inside|near|over|under|above|below)\b)[\w-]+"
+)
+_OBJECT = re.compile(
+    rf"(({_AMOUNT}) ((?:{_WORD} ){{0,3}}({_WORD})(?: of {_WORD})?))(?: (?:on|at) the ({'|'.join(_OPPOSITE)}))?"
+)
+_PLURAL = re.compile(r".*[^isu]s|skis|taxis|kiwis|(?:wo)?men|people|children|mice|geese|sheep|deer|fish")
+_SAME_IN_THE_SINGULAR = ("sheep", "deer", "fish")
+# Even before a plural, a number may belong to the next word: "8 bit sprites", "two headed dragons".
+_MEASURE = re.compile(r"(?:\w{2,}ed|bit|star|leaf|year|tone|tier|piece|wheel|door|stor(?:e)?y|quarter|hundred) ")
 _MOST_OBJECTS = 6
 
 
@@ -53,11 +59,19 @@ class _Object(NamedTuple):
     phrase: str  # "two red cups"
     amount: str  # "two"
     name: str  # "red cups"
+    noun: str  # "cups"
     half: Half | None
 
     @property
     def number(self) -> int | None:
-        return None if _NOT_COUNTED.match(self.name) else _COUNTS.get(self.amount)
+        return _COUNTS.get(self.amount)
+
+    @property
+    def agrees(self) -> bool:
+        """Whether the noun fits the amount, as it does not in "four leaf clover" or "a cat sits"."""
+        if self.number and _MEASURE.match(self.name):
+            return False
+        return self.noun in _SAME_IN_THE_SINGULAR or bool(_PLURAL.fullmatch(self.noun)) == ((self.number or 1) > 1)
 
     def presence(self, half: Half | None = None) -> Question:
         opening = f"Are there {self.name}" if (self.number or 1) > 1 else f"Is there {self.phrase}"
@@ -78,29 +92,36 @@ class _Object(NamedTuple):
 
 
 def _relation(first: _Object, link: str, second: _Object) -> list[Claim]:
-    """The direct question decides where both objects lie in one half."""
-    if not (halves := [half for half, words in _RELATIONS.items() if re.fullmatch(words, link)]):
+    """The direct question decides where both objects lie in one half, and where the link names no direction."""
+    if link in ("", "and"):
         return []
     text, weights = whole_claim(f"{first.phrase} {link} {second.phrase}")
-    return [Claim(text, weights | first.leaning(halves[0], 0.5) | second.leaning(_OPPOSITE[halves[0]], 0.5))]
+    for half, words in _RELATIONS.items():
+        if re.fullmatch(words, link):
+            weights |= first.leaning(half, 0.5) | second.leaning(_OPPOSITE[half], 0.5)
+    return [Claim(text, weights)]
+
+
+def _is_a_list(objects: list[_Object], links: list[str]) -> bool:
+    """Commas must lead up to "and". They do not in "a fox, a masterpiece" or "two cats, one black and one white"."""
+    names = {each.name.removesuffix("s") for each in objects}  # "two cats and a cat" are not two cats
+    if "" in links and (links[-1] != "and" or any(each.number == 1 for each in objects)):
+        return False
+    return len(names) == len(objects) <= _MOST_OBJECTS and all(each.agrees for each in objects)
 
 
 def claims_of(prompt: str) -> list[Claim]:
     """What a picture must show to match `prompt`. There is at least one claim."""
-    whole, text = whole_claim(prompt.strip()), " ".join(prompt.lower().split()).rstrip(".")
+    text = " ".join(prompt.lower().split()).rstrip(".")
     opening = _OPENING.match(text)
-    listing, tails = _TAIL.subn("", text[opening.end() :] if opening else text)
-    parts = _LINK.split(listing)
-    found = [_OBJECT.fullmatch(part) for part in parts[::2]]
-    if not all(found) or len(found) > _MOST_OBJECTS or _UNSPLITTABLE.search(listing):
-        return [whole]
-    objects = [_Object._make(match.groups()) for match in found if match]
-    names = [each.name.removesuffix("s") for each in objects]
-    if len(set(names)) < len(names):  # "two cats and a cat" are not two cats
-        return [whole]
+    parts = _LINK.split(text[opening.end() :] if opening else text)
+    objects = [_Object._make(match.groups()) for part in parts[::2] if (match := _OBJECT.fullmatch(part))]
+    links = [link.strip(", ") for link in parts[1::2]]
+    if len(objects) <= len(links) or not _is_a_list(objects, links):
+        return [whole_claim(prompt.strip())]
     claims = [claim for each in objects for claim in each.claims()]
-    for first, link, second in zip(objects, parts[1::2], objects[1:], strict=False):
-        claims += _relation(first, link.strip(", "), second)
+    for first, link, second in zip(objects, links, objects[1:], strict=False):
+        claims += _relation(first, link, second)
     if opening and not _PLAIN_OPENING.fullmatch(opening[1]):
         claims.append(Claim(opening[1], {Question(f"Is this {opening[1]}? Answer yes or no."): 1}))
-    return [*claims, whole] if tails else claims
+    return claims

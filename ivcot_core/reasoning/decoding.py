@@ -1,5 +1,6 @@
 """The decoding loop: start from masks, and at each step commit the positions that score best."""
 
+import math
 from collections.abc import Callable
 from itertools import accumulate
 from typing import NamedTuple
@@ -35,7 +36,7 @@ class Decoded(NamedTuple):
 
     tokens: list[int]
     commit_steps: list[int]
-    pdm: list[float] | None
+    pdm: list[float | None] | None
     guided_positions: list[int]
 
 
@@ -65,7 +66,7 @@ def decode(predict: Predict, special: SpecialTokens, settings: Settings, progres
     size, steps = settings.block_length, settings.steps // settings.blocks
     totals = list(accumulate(commit_counts(settings.schedule or "uniform", size, steps)))
     tokens, commit_steps = torch.full([settings.length], special.mask), torch.full([settings.length], -1)
-    pdm, guided = torch.zeros(settings.length, dtype=torch.float64), torch.zeros(settings.length, dtype=torch.bool)
+    pdm, guided = torch.full([settings.length], torch.nan).double(), torch.zeros(settings.length, dtype=torch.bool)
     step = 0
     for start in range(0, settings.length, size):
         for within, total in enumerate(totals):
@@ -87,5 +88,5 @@ def decode(predict: Predict, special: SpecialTokens, settings: Settings, progres
                 tokens[after], commit_steps[after] = special.padding, step
             step += 1
             progress(step if (commit_steps < 0).any() else settings.steps, settings.steps)
-    measured = pdm.tolist() if settings.pdm else None
+    measured = [None if math.isnan(value) else value for value in pdm.tolist()] if settings.pdm else None
     return Decoded(tokens.tolist(), commit_steps.tolist(), measured, guided.nonzero()[:, 0].tolist())

@@ -31,6 +31,7 @@ _SHOWS = "Does the picture show {prompt}?"
 MATCH_QUESTION = f"{_SHOWS} Answer yes or no."
 VERDICT_LENGTH = 2  # the word, and the end of the turn
 _EXPLAINING = Settings(think=True, preset="fast")
+_SMALL_MODEL = 10**8  # parameters
 _Frame = tuple[list[int], list[int]]  # the tokens before the picture, and those after it
 
 
@@ -195,16 +196,25 @@ class Reasoner:
         prompt: str,
         *,
         threshold: float = DEFAULT_THRESHOLD,
+        explain: bool | None = None,
         progress: Progress = silent,
     ) -> Ranking:
-        """The scores of `match`. For each picture that fails, the model is asked for its reasons."""
+        """The scores of `match`. With `explain`, the model is asked for its reasons for each picture that fails.
+
+        That takes a whole reply each time, so by default only a small model is asked.
+        """
         check_ranking(len(images := _listed(images)), threshold)
-        candidates = []
+        if explain is None:
+            explain = sum(weight.numel() for weight in self.network.parameters()) <= _SMALL_MODEL
+        candidates: list[Candidate] = []
         for seen, (yes, no, *declined) in self._verdicts(images, prompt, progress):
             fault = ""
-            if yes < threshold:
-                reply = self.reply(seen, _SHOWS.format(prompt=_subject(prompt)), _EXPLAINING)
-                fault = "Cannot tell. " * (sum(declined) > max(yes, no)) + (reply.reasoning or reply.text)
+            if yes < threshold and explain:
+                question = _SHOWS.format(prompt=_subject(prompt))
+                reply = self.reply(seen, question, _EXPLAINING, lambda *_: progress(len(candidates), len(images)))
+                fault = (reply.reasoning or reply.text) + " (cut off)" * reply.cut_off
+            if yes < threshold and sum(declined) > max(yes, no):
+                fault = f"Cannot tell. {fault}"
             candidates.append(Candidate(yes, " ".join(fault.split())))
         return Ranking(prompt, candidates, threshold)
 

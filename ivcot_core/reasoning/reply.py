@@ -19,12 +19,11 @@ _MARKERS = [
         r"</think>\s*(?=(\S.*))",
     )
 ]
+_EMPTY_MARKER = re.compile(r"[\s*]*\b(?:Answer[\s*:]*|answer\**\s*:[\s*]*)\Z")
 
 
 def _last_marker(text: str) -> re.Match[str] | None:
     """What a model thinks aloud is not its answer."""
-    if text.count("<think>") > text.count("</think>"):
-        return None
     start = thought.start() if (thought := re.search(r"</think>\s*\S", text)) else 0
     return next((found[-1] for marker in _MARKERS if (found := list(marker.finditer(text, start)))), None)
 
@@ -39,7 +38,7 @@ class Reply:
 
     tokens: list[int]
     commit_steps: list[int]  # counted from 0
-    pdm: list[float] | None  # at the step that committed the position, if it was measured
+    pdm: list[float | None] | None  # if measured, at the step that committed it; None for padding never predicted
     pieces: list[str]  # what each token adds to the text; nothing, from the token that ends the reply onwards
     guided_positions: list[int] = field(default_factory=list)  # where VRG chose another token than the model alone
     cut_off: bool = False  # no token ends the reply, so it may have needed a greater length
@@ -50,6 +49,19 @@ class Reply:
     @property
     def text(self) -> str:
         return "".join(self.pieces).strip()
+
+    @property
+    def still_thinking(self) -> bool:
+        return self.text.count("<think>") > self.text.count("</think>")
+
+    @property
+    def _body(self) -> str:
+        """The text, without a last "Answer:" that nothing follows."""
+        return _EMPTY_MARKER.sub("", self.text)
+
+    @property
+    def _marker(self) -> re.Match[str] | None:
+        return None if self.cut_off and self.still_thinking else _last_marker(self._body)
 
     @property
     def notes(self) -> list[str]:
@@ -65,23 +77,24 @@ class Reply:
     @property
     def answer(self) -> str:
         """What the reply marks as its answer or, if it marks nothing, all of it. An unfinished sentence is none."""
-        if marker := _last_marker(self.text):
+        if marker := self._marker:
             return marker[1].strip().rstrip("*.")
-        return "" if self.cut_off and len(self.text.split()) > 1 else self.text
+        unfinished = self._body != self.text or (self.cut_off and len(self.text.split()) > 1)
+        return "" if unfinished else self.text
 
     @property
     def reasoning(self) -> str:
         """What comes before the answer. A sentence that runs into the answer is kept whole."""
-        if not (marker := _last_marker(self.text)):
-            return "" if self.answer else _without_tags(self.text)
+        if not (marker := self._marker):
+            return "" if self.answer else _without_tags(self._body)
         before = self.text[: marker.start()].rstrip(" *$")
         runs_on = re.search(r"[\w,]\Z", before) and not marker[0].startswith("<")
-        return _without_tags(self.text if runs_on else before)
+        return _without_tags(self._body if runs_on else before)
 
     @property
     def answer_start(self) -> int:
         """The place of `answer` in `text`."""
-        return marker.start(1) if (marker := _last_marker(self.text)) else 0
+        return marker.start(1) if (marker := self._marker) else 0
 
     @property
     def answer_position(self) -> int | None:
@@ -99,7 +112,7 @@ class Reply:
         if self.pdm is None:
             return []
         pairs = list(zip(self.commit_steps, self.pdm, strict=True))
-        return [fmean(value for at, value in pairs if at == step) for step in range(self.steps)]
+        return [fmean(value for at, value in pairs if at == step and value is not None) for step in range(self.steps)]
 
     def position_of(self, character: int) -> int:
         """The position of the token that wrote `text[character]`."""

@@ -169,6 +169,8 @@ def test_bad_settings_name_their_cause(options, message):
         ("Two pets.\nAnswer:\na cat\na dog", "Two pets.", "a cat\na dog"),
         ("Answer: B\nThis answer is sure.", "", "B\nThis answer is sure"),
         ("Yes", "", "Yes"),
+        ("I see two. Answer: two Answer", "I see two.", "two"),
+        ("<think>Dark fur. The answer is B", "Dark fur. The answer is B", "B"),
     ],
 )
 def test_a_reply_splits_into_reasoning_and_answer(text, reasoning, answer):
@@ -181,7 +183,7 @@ def test_a_reply_splits_into_reasoning_and_answer(text, reasoning, answer):
 @pytest.mark.parametrize(
     ("text", "reasoning", "answer"),
     [
-        ("I see three red circles. Answer:", "I see three red circles. Answer:", ""),
+        ("I see three red circles. Answer:", "I see three red circles.", ""),
         ("I see three red circles.", "I see three red circles.", ""),
         ("<think>Perhaps the answer is B, but", "Perhaps the answer is B, but", ""),
         ("I see two. Answer: two", "I see two.", "two"),
@@ -194,6 +196,19 @@ def test_a_reply_that_was_cut_off_says_so_and_makes_up_no_answer(text, reasoning
     assert reply.notes == [
         f"The reply was cut off at {len(text)} tokens{', before its answer' * (not answer)}. Raise length."
     ]
+
+
+def test_a_mark_with_nothing_after_it_is_no_answer():
+    reply = Reply([0] * 3, [0] * 3, None, ["I see two.", " Answer:", ""])
+    assert (reply.reasoning, reply.answer) == ("I see two.", "")
+
+
+def test_padding_that_was_never_predicted_has_no_pdm():
+    logits = torch.zeros(2, 4, 9)
+    logits[0, 0, END], logits[1, 0, 1] = 40, 40
+    result = decoded(logits, steps=4, pdm=True, preset="fast")
+    assert result.pdm[1:] == [None] * 3
+    assert Reply(*result[:3], [""] * 4).pdm_curve == pytest.approx([1])
 
 
 def test_an_empty_reply_has_no_answer_step():

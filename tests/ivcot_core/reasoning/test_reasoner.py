@@ -107,6 +107,15 @@ def test_a_ranking_says_what_failed_and_when_nothing_matches(reasoner, circles):
             reasoner.rank(given_pictures, "a circle", threshold=threshold)
 
 
+def test_explaining_is_left_to_small_models_and_reports_progress(reasoner, circles, monkeypatch):
+    calls, pictures = [], [circles[2], Image.new("RGB", (64, 64), "white")]
+    ranking = reasoner.rank(pictures, "a blue square", progress=lambda *at: calls.append(at))
+    assert ranking.candidates[1].fault == "Cannot tell. I see an empty page." and calls[0] == (0, 2)
+    monkeypatch.setattr("ivcot_core.reasoning.reasoner._SMALL_MODEL", 0)
+    assert [fault for _, fault in reasoner.rank(pictures, "a blue square").candidates] == ["", "Cannot tell."]
+    assert reasoner.rank(pictures, "a blue square", explain=True) == ranking
+
+
 def test_match_finds_the_picture_of_each_prompt(reasoner, circles):
     for count in circles:
         chances = reasoner.match(list(circles.values()), f"A photo of {count} red circle{'s' * (count > 1)}.")

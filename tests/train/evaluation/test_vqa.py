@@ -166,3 +166,8 @@ def test_the_miniatures_measurements_run(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert all(row in printed for row in ("| confidence+psp+vrg |", "| all answers |", "| all | 3 |"))
     assert Image.open(tmp_path / "figure.png").format == "PNG"
+
+
+def test_a_reply_that_fills_its_length_still_gives_its_opening_letter():
+    reply = Reply([0, 0], [3, 1], None, ["B.", " a red cup which"], cut_off=True)
+    assert read_choice(reply, {"A": "a cat", "B": "a red cup"}) == ("B", 3)

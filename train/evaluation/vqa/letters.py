@@ -22,7 +22,7 @@ def _bare(text: str) -> str:
 
 def read_choice(reply: Reply, choices: Mapping[str, str]) -> Choice | None:
     """A marked answer's own letter; or the choice that it spells out; or the last letter that is named as a choice."""
-    if reply.text.count("<think>") > reply.text.count("</think>"):
+    if reply.still_thinking:
         return None  # it ran out of room while still thinking
 
     def made(letter: str, character: int) -> Choice | None:
@@ -32,10 +32,11 @@ def read_choice(reply: Reply, choices: Mapping[str, str]) -> Choice | None:
         group = found.lastindex or 0
         return made(found[group].upper(), offset + found.start(group))
 
-    opening = _OPENING.match(reply.answer)
-    spelled = [letter for letter, choice in choices.items() if reply.answer and _bare(choice) == _bare(reply.answer)]
+    answer = reply.answer or reply.text  # a reply that was cut off may still open with its letter
+    opening = _OPENING.match(answer)
+    spelled = [letter for letter, choice in choices.items() if answer and _bare(choice) == _bare(answer)]
     own = [opening and matched(opening, reply.answer_start), *(made(each, reply.answer_start) for each in spelled)]
-    in_answer = [matched(found, reply.answer_start) for found in _ANYWHERE.finditer(reply.answer)]
+    in_answer = [matched(found, reply.answer_start) for found in _ANYWHERE.finditer(answer)]
     in_text = [matched(found, 0) for found in _ANYWHERE.finditer(reply.text)][::-1]
-    is_marked = reply.answer != reply.text
+    is_marked = answer != reply.text
     return next(filter(None, own + in_answer + in_text if is_marked else in_text + own), None)
