@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -139,6 +140,17 @@ def _parquet_samples(name: str, path: Path, caption_column: str | None) -> Sampl
             without_picture += 1
     if without_picture:
         yield Skipped(name, "no picture", f"{without_picture:,} rows hold no picture's bytes in a column named image")
+
+
+def may_hold_sketches(path: Path) -> bool:
+    """A tar archive's names tell, and so does a Parquet file's first row. Other files are cheap to read whole."""
+    if not os.path.isfile(path) or _is_table(path.name):
+        return True
+    if is_tar(path.name):
+        return any(_is_sketch(file.name) for file in tar_members(path.name, path))
+    if path.suffix.lower() == ".parquet":
+        return any("sketch" in by_column(cells) for _, cells in islice(parquet_records(path), 1))
+    return True
 
 
 def own_samples(listing: Listing, caption_column: str | None) -> Samples:

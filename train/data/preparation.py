@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from accelerate import Accelerator
-from accelerate.utils import gather_object
+from accelerate.utils import broadcast_object_list, gather_object
 from tqdm import tqdm
 
 from ivcot_core.errors import IVCoTError
@@ -26,11 +26,10 @@ from .public import PUBLIC_SETS
 from .samples import Sample, Samples, Share, Skipped
 from .settings import LINES, UNNAMED_SIGNAL, PrepareSettings
 from .sketches import EdgeFilter, PiDiNet, Sketcher
-from .sources import PAPER, PAPER_PAIRS, list_sources, read_samples
+from .sources import PAPER, PAPER_PAIRS, first_sketches, list_sources, read_samples
 
 _DECODED_AT_ONCE = 32
 _SHARD_SAMPLES, _SHARD_SECONDS = 256, 60
-_SAMPLES_LOOKED_AT = 32  # in each source, to tell line drawings from other maps
 
 _Accepted = tuple[str, str, str, bool]  # name, caption, key, and whether the sketch is its own
 
@@ -106,12 +105,18 @@ def _signal(settings: PrepareSettings, listings: dict[str, Listing], begun: cach
     """One for the whole folder, so that no two maps are treated differently."""
     if known := settings.signal or (begun and begun.signal):
         return known
-    maps = []
-    for name, listing in listings.items():
-        items = () if name in PUBLIC_SETS else read_samples({name: listing}, settings.caption_column, None, 0)
-        first = islice((item for item in items if isinstance(item, Sample)), _SAMPLES_LOOKED_AT)
-        maps += [sample.sketch for sample in first if sample.sketch]
-    return LINES if not settings.signal_peak and are_line_drawings(maps) else UNNAMED_SIGNAL
+    if settings.signal_peak:
+        return UNNAMED_SIGNAL
+    if are_line_drawings(first_sketches(listings, settings.caption_column)):
+        return LINES
+    for item in read_samples(listings, settings.caption_column, None, 0):
+        if isinstance(item, Sample) and not item.sketch:
+            raise IVCoTError(
+                f"Your sketches do not look like line drawings, and some pictures, such as {item.name!r}, have none. "
+                f"Add --signal {LINES} to take them as lines and sketch the other pictures, or --signal NAME, such as "
+                "depth, to keep them as they are and leave the other pictures out."
+            )
+    return UNNAMED_SIGNAL
 
 
 def _under_former_names(listings: dict[str, Listing], settings: PrepareSettings) -> dict[str, Listing]:
@@ -170,7 +175,8 @@ def prepare(settings: PrepareSettings, accelerator: Accelerator) -> None:
     check_size(size, size, description.size_multiple)
     listings = _under_former_names(list_sources(settings.sources, store, ignored=out), settings)
     sketch = sketcher.settings
-    if (signal := _signal(settings, listings, begun)) != LINES or settings.signal_peak:
+    (signal,) = broadcast_object_list([_signal(settings, listings, begun) if accelerator.is_main_process else None])
+    if signal != LINES or settings.signal_peak:
         sketch = {"detector": None, "signal": signal} | ({"peak": settings.signal_peak} if settings.signal_peak else {})
     by_index = begun.echo_by_index if begun else True
     cache_settings = cache.CacheSettings(

@@ -1,9 +1,9 @@
 """From the sources on the command line to one stream of samples."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, groupby, islice
 from pathlib import Path
 from random import Random
 
@@ -11,12 +11,13 @@ from ivcot_core.errors import IVCoTError
 from ivcot_core.loading.sources import Store
 
 from .files import Listing, is_container, list_folder
-from .own import own_samples
+from .own import may_hold_sketches, own_samples
 from .public import ECHO_PARTS, PUBLIC_SETS, SHAREGPT_INDEX, Echo, download_set, is_indexed, sharegpt_samples
-from .samples import EVERYTHING, Sample, Samples, Share
+from .samples import EVERYTHING, Blob, Sample, Samples, Share
 
 PAPER = "paper"
 PAPER_PAIRS = 128_393
+_SKETCHES_LOOKED_AT = 32
 _PUBLIC_NAMES = {alias.lower(): name for name, public in PUBLIC_SETS.items() for alias in (name, public.hub_id)}
 
 
@@ -44,15 +45,31 @@ def list_sources(sources: Sequence[str], store: Store, ignored: Path) -> dict[st
     return listings
 
 
+def _indexes(listing: Listing) -> list[Path]:
+    return [path for path in listing.values() if path.name in (SHAREGPT_INDEX, *ECHO_PARTS)]
+
+
+def _unindexed(listing: Listing) -> Listing:
+    indexes = _indexes(listing)
+    return {name: path for name, path in listing.items() if not (path in indexes or (indexes and is_indexed(path)))}
+
+
 def _samples(listing: Listing, caption_column: str | None, with_echo: bool) -> Samples:
-    indexes = [path for path in listing.values() if path.name in (SHAREGPT_INDEX, *ECHO_PARTS)]
-    for index in indexes:
+    for index in _indexes(listing):
         if index.name == SHAREGPT_INDEX:
             yield from sharegpt_samples(index, listing)
         elif with_echo:
             yield from Echo([index], listing, EVERYTHING).samples()
-    rest = {name: path for name, path in listing.items() if not (path in indexes or (indexes and is_indexed(path)))}
-    yield from own_samples(rest, caption_column)
+    yield from own_samples(_unindexed(listing), caption_column)
+
+
+def first_sketches(listings: dict[str, Listing], caption_column: str | None) -> Iterator[Blob]:
+    """The first few of each source's own sketches, wherever they lie in it. The public sets have none."""
+    for listing in (listing for name, listing in listings.items() if name not in PUBLIC_SETS):
+        files = {name: path for name, path in _unindexed(listing).items() if may_hold_sketches(path)}
+        sketches = (item.sketch for item in own_samples(files, caption_column) if isinstance(item, Sample))
+        # A picture with several captions gives its sketch several times running.
+        yield from islice((sketch for sketch, _ in groupby(filter(None, sketches))), _SKETCHES_LOOKED_AT)
 
 
 def _draw(samples: Callable[[], Samples], limit: int, seed: int) -> tuple[Samples, int]:

@@ -1,13 +1,15 @@
 """Structural signals other than lines."""
 
 import numpy as np
+import pyarrow
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
+from pyarrow import parquet
 from skimage import data as photographs
-from training_kit import encoded, prepare, stage, write_scenes
+from training_kit import encoded, prepare, stage, write_scenes, write_tar
 
 from ivcot_core import IVCoT, IVCoTError
 from ivcot_core.loading.sources import Store
@@ -67,7 +69,7 @@ def test_blank_and_broken_maps_have_no_say():
     assert are_line_drawings(others)
 
 
-@pytest.mark.parametrize(("options", "signal"), [({}, "map"), ({"signal": "depth"}, "depth")])
+@pytest.mark.parametrize(("options", "signal"), [({"signal": "map"}, "map"), ({"signal": "depth"}, "depth")])
 def test_maps_are_kept_as_they_are_and_the_checkpoint_says_so(base_file, demo, tmp_path, options, signal):
     folder = with_maps(tmp_path / "set", [sixteen_bit(FAR), Image.fromarray(NEAR), colour(SEGMENTS), None])
     data = prepare(folder, model=base_file, out=tmp_path / "data", **options)
@@ -81,6 +83,31 @@ def test_maps_are_kept_as_they_are_and_the_checkpoint_says_so(base_file, demo, t
         prepare(folder, model=base_file, out=data.folder, signal="lines")
     trained = IVCoT.load(stage(1, base_file, data.folder, tmp_path / "run", steps=1), device="cpu")
     assert trained.description.sketch == {"detector": None, "signal": signal}
+
+
+@pytest.mark.parametrize("layout", ["folder", "tar.gz", "parquet"])
+@pytest.mark.parametrize("place", [0, 40])
+def test_no_guess_drops_pictures_or_passes_over_a_late_map(base_file, tmp_path, layout, place):
+    source = with_maps(tmp_path / "set", [None] * 40)
+    for suffix, content in {"png": encoded(disc(64, 0, fill=9)), "txt": b"a disc"}.items():
+        (source / f"{'z' if place else '-'}.{suffix}").write_bytes(content)
+    sixteen_bit(FAR).save(sketch := source / f"{'z' if place else '-'}.sketch.png")
+    if layout == "tar.gz":
+        write_tar(tmp_path / "set.tar.gz", {path.name: path.read_bytes() for path in sorted(source.iterdir())})
+    elif layout == "parquet":
+        rows = [{"image": encoded(disc(64, 255, fill=index)), "text": "a disc", "sketch": None} for index in range(41)]
+        rows[place]["sketch"] = sketch.read_bytes()
+        parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "set.parquet")
+    source, out = source if layout == "folder" else tmp_path / f"set.{layout}", tmp_path / "data"
+    with pytest.raises(SystemExit, match=r"--signal lines .* --signal NAME"):
+        prepare(source, model=base_file, out=out)
+    assert not (out / "settings.json").exists()
+    if layout == "folder":
+        assert len(prepare(source, model=base_file, out=out, signal="lines", sketches="edges").entries) == 41
+
+
+def test_maps_are_guessed_when_every_picture_has_one(base_file, tmp_path):
+    assert prepare(with_maps(tmp_path / "set", [sixteen_bit(FAR)]), model=base_file, out=tmp_path / "d").signal == "map"
 
 
 def test_dark_lines_on_paper_still_become_white_on_black(base_file, data, tmp_path):
