@@ -26,8 +26,8 @@ class RunFolder:
         self.path, self.result = path, path / CHECKPOINT_FILE
         self._record, self._saves, self._snapshots = path / "run.json", path / "saves", path / "snapshots"
 
-    def claim(self, identity: Config, settings: Settings) -> Config:
-        """Start a run here, or check that the one already here is the same. Returns its identity, with any extensions.
+    def check(self, identity: Config, settings: Settings) -> Config:
+        """Check that any run already here is the same. Returns its identity, with any extensions, and changes nothing.
 
         A setting that is newer than the run counts as having had its default.
         """
@@ -37,37 +37,47 @@ class RunFolder:
             stored = settings.defaults() | begun
             if stored["precision"] == "auto":  # release 0.1.0 did not record what that came to
                 stored["precision"] = identity["precision"]
-            longer = isinstance(stored["steps"], int) and identity["steps"] > stored["steps"]
-            require_same(subject, stored, identity | ({"steps": stored["steps"]} if longer else {}))
+            steps, extensions = identity["steps"], begun.get("extended_at", [])
+            resized = isinstance(stored["steps"], int) and (
+                steps > stored["steps"] or (extensions and stored["steps"] > steps >= self.latest_whole_save())
+            )
+            require_same(subject, stored, identity | ({"steps": stored["steps"]} if resized else {}))
             if retired := [name for name in _RETIRED if begun.get(name)]:
                 print(f"The run goes on without {' and '.join(retired)}, which this release no longer has.")
-            if not longer:
-                return identity | {name: begun[name] for name in begun.keys() & {"extended_at"}}
-            identity = identity | {
-                "extended_at": [*begun.get("extended_at", []), self._reopen(stored["steps"], settings)]
-            }
-        elif self.has_progress():
+            if resized:
+                done = self._extension_start(stored["steps"], extensions, settings)
+                extensions = [step for step in extensions if step < done] + [done] * (done < steps)
+            return identity | ({"extended_at": extensions} if extensions else {})
+        if self.has_progress():
             raise IVCoTError(f"{self.path} holds a model that no run here made. Choose another --out.")
-        elif self._record.exists():
+        if self._record.exists():
             read_record(self._record, FORMAT_VERSION)  # refuses a file that is someone else's
-        write_record(self._record, FORMAT_VERSION, {"identity": identity, "settings": settings.model_dump(mode="json")})
         return identity
 
-    def _reopen(self, steps: int, settings: Settings) -> int:
-        """The step from which a run of `steps` steps is extended. Its result, if it has one, becomes a snapshot."""
-        if not settings.extend:
+    def _extension_start(self, steps: int, extensions: list[int], settings: Settings) -> int:
+        """For a run of `steps` steps. An extension that has saved nothing yet can be taken back without --extend."""
+        if not (settings.extend or self.latest_whole_save() in extensions):
             raise IVCoTError(
-                f"The run in {self.path} was made with {steps} steps. Add --extend to lengthen it, or choose another "
-                "--out."
+                f"The run in {self.path} was made with {steps} steps. Add --extend to change its length, or choose "
+                "another --out."
             )
         if not (done := self.latest_whole_save()):
             raise IVCoTError(
                 f"The run in {self.path} has no save to go on from. Give its model as the --model of a new run."
             )
+        return done
+
+    def claim(self, identity: Config, settings: Settings) -> None:
+        """Record a new run or a new length, once nothing stands in its way. An earlier result becomes a snapshot."""
+        if (steps := self.begun().get("steps", 0)) == identity["steps"]:
+            return
         if self.result.exists():
             self._snapshots.mkdir(exist_ok=True)
             print(f"The earlier result is kept as {self.result.replace(self.snapshot(steps))}.")
-        return done
+        write_record(self._record, FORMAT_VERSION, {"identity": identity, "settings": settings.model_dump(mode="json")})
+
+    def is_finished(self, steps: int) -> bool:
+        return self.result.exists() and self.begun().get("steps") == steps
 
     def has_progress(self) -> bool:
         return self.result.exists() or bool(self.saved_steps()) or any(self._snapshots.glob("step-*"))
@@ -92,6 +102,7 @@ class RunFolder:
         return sorted(int(path.name[5:]) for path in self._saves.glob("step-" + "[0-9]" * 8))
 
     def require_space(self, size: int, purpose: str) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
         if (free := shutil.disk_usage(self.path).free) < size:
             raise IVCoTError(
                 f"{self.path} has {free / 1e9:.2f} GB free, and {purpose} {size / 1e9:.2f} GB. Free some space and "

@@ -103,18 +103,18 @@ class Run:
         identity = {**settings.decisive(), "steps": self._steps, "model": lineage.fingerprint}
         identity |= {**data.identity, "recombinations": self._mixing.fingerprint}
         if accelerator.is_main_process:
-            identity = self._folder.claim(identity, settings)
+            identity = self._folder.check(identity, settings)
             self._folder.discard_leftovers()
             lineage.remember_base()
         (identity,) = broadcast_object_list([identity])
-        self._extended_at = identity.get("extended_at", [0])[-1]
+        self._identity, self._extended_at = identity, identity.get("extended_at", [0])[-1]
         description = lineage.recorded(description, identity, data)
         self._recipe: Recipe = replace(recipe, description=description, adapters=lineage.adapters)
 
     def finish(self, on_step: Callable[[int], object] = lambda step: None) -> None:
         """Train from wherever the run stands to its end."""
         folder, main = self._folder, self._accelerator.is_main_process
-        done = folder.latest_whole_save() if main and not folder.result.exists() else None
+        done = folder.latest_whole_save() if main and not folder.is_finished(self._steps) else None
         (done,) = broadcast_object_list([done])
         if done is None:
             self._accelerator.print(f"This run is finished: {folder.result}")
@@ -131,6 +131,8 @@ class Run:
         saver.require_space(self._steps, self._settings.snapshot_every)
         with _deferred_signals() as signals:
             monitor = Monitor(self._accelerator, network, self._data.validation, rows, folder.path, done)
+            if main:
+                folder.claim(self._identity, self._settings)
             with saver.saving_on_error(learner.consensus):
                 self._train(learner, monitor, saver, signals, on_step)
             saver.write_model(folder.result)

@@ -93,6 +93,35 @@ def test_a_finished_run_is_extended_on_request_and_keeps_its_result(base_file, d
     assert result.exists()
 
 
+def test_a_refused_extension_changes_nothing_and_a_mistyped_one_is_mended(base_file, data, tmp_path, monkeypatch):
+    def run(**options):
+        return stage(1, base_file, data, tmp_path / "run", **options)
+
+    def files():
+        return {path: path.read_bytes() for path in [*tmp_path.rglob("*.safetensors"), tmp_path / "run/run.json"]}
+
+    def mistype():
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            before_step(patch, 1, lambda: 1 / 0)
+            run(steps=300, extend=True)
+
+    first, before = shutil.copy(run(), tmp_path / "first.safetensors"), files()
+    (empty := tmp_path / "prompts.txt").touch()
+    with pytest.raises(SystemExit, match="holds no prompts"):
+        run(steps=6, extend=True, validate_every=1, sample_prompts=empty)
+    with pytest.raises(SystemExit, match="GB free"):
+        run(steps=10**7, extend=True, snapshot_every=1)
+    assert files() == before
+    mistype()
+    with pytest.raises(SystemExit, match=r"steps 300 \(now 2\)"):
+        run(steps=2, extend=True)
+    assert not changed(first, result := run()) and last_run(result) == last_run(first)
+    mistype()
+    assert last_run(run(steps=4, extend=True))["extended_at"] == [3]
+    stop_after(monkeypatch, 1, lambda: run(steps=300, extend=True))
+    assert last_run(run(steps=6, extend=True))["extended_at"] == [3, 4, 5]
+
+
 @given(st.integers(1, 500), st.integers(20, 500))
 def test_an_extension_warms_up_to_the_longer_runs_rate(done, added):
     settings, steps = Stage2(model="m", data="d", out="o"), done + added
