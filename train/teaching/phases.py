@@ -12,7 +12,7 @@ from accelerate import Accelerator
 from ivcot_core import IVCoT
 
 from ..data.preparation import prepare
-from ..data.settings import PrepareSettings
+from ..data.settings import LINES, PrepareSettings
 from ..engine.checkpoints import RunFolder
 from ..engine.dataset import Dataset
 from ..engine.loop import Run
@@ -66,7 +66,7 @@ class Phases:
     def prepare(self, name: str, source: Path, out: Path) -> None:
         free_memory()
         shared = self.settings.model_dump(include={"model", "models_dir", "pidinet"})
-        settings = PrepareSettings(sources=(str(source),), out=out, sketches=self.sketches, **shared)
+        settings = PrepareSettings(sources=(str(source),), out=out, sketches=self.sketches, signal=LINES, **shared)
         with self.progress.phase(name):
             prepare(settings, self.accelerator)
 

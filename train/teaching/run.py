@@ -22,8 +22,10 @@ from ivcot_core.loading.download_size import download_size
 from ivcot_core.loading.sources import Store
 from ivcot_core.model.config import Description, Training
 
-from ..data.settings import PrepareSettings
+from ..data.maps import are_line_drawings
+from ..data.settings import LINES, PrepareSettings
 from ..data.sketches import PiDiNet
+from ..data.sources import first_sketches, list_sources
 from ..engine.checkpoints import RunFolder
 from ..engine.dataset import SelfDrawn, write_self_drawn
 from ..engine.recipe import require_query_count
@@ -86,6 +88,11 @@ class _Teaching:
         self._description = about = network.description
         if about.kind == "stage2" and about.variant != "full":
             raise IVCoTError(f"{settings.model} is the ablation {about.variant}. Teach the model it was made from.")
+        if about.kind == "stage1" and (signal := (about.sketch or {}).get("signal", LINES)) != LINES:
+            raise IVCoTError(
+                f"The Qs of {settings.model} has learned {signal}, and teaching draws {LINES}. Teach the model it was "
+                "made from, or go on with `python -m train.stage2`."
+            )
         require_query_count(settings.model, about, settings.structural_queries)
         # Every process must choose the same micro-batches.
         card = min(gather_object([card_gigabytes(accelerator.device)]))
@@ -112,11 +119,14 @@ class _Teaching:
             self._claim()
 
     def finish(self) -> None:
+        data, begun = self._settings.data, any(self._work.glob("round-1/stage2/saves/step-*"))
+        if data and not begun:
+            self._require_lines(data)
         self._announce_needs()
-        if self._settings.data and any(self._work.glob("round-1/stage2/saves/step-*")):
+        if data and begun:
             self._progress.announce("Your pictures count as they were when training began.")
-        elif self._settings.data:
-            self._phases.prepare("Preparing your pictures", self._settings.data, self._work / "data")
+        elif data:
+            self._phases.prepare("Preparing your pictures", data, self._work / "data")
         model, drawn = self._settings.model, []
         for number in range(1, self._workload.rounds + 1):
             rate = self._make_data(number, model)
@@ -134,6 +144,14 @@ class _Teaching:
         if self._accelerator.is_main_process:
             copy_add_on(Path(model), self._settings.out, self._with_record)
         self._accelerator.wait_for_everyone()
+
+    def _require_lines(self, data: Path) -> None:
+        if not are_line_drawings(first_sketches(list_sources([str(data)], self._store, self._work), None)):
+            raise IVCoTError(
+                f"The sketches in {data} do not look like line drawings, and teaching uses nothing else. Move them "
+                "away, and it will make its own. To plan in other maps, use `python -m train.prepare --signal NAME` "
+                "and the two stages."
+            )
 
     def _claim(self) -> None:
         """Start here, or check that the teaching already here is the same."""

@@ -11,6 +11,10 @@ from ..data.settings import ModelsDir
 from ..engine.settings import StructuralQueries
 
 
+def work_folder(add_on: Path) -> Path:
+    return add_on.with_suffix(".teaching")
+
+
 class TeachSettings(BaseModel):
     """Teach a model of OpenUni's kind to plan, from pictures that it draws itself. Run it again to resume."""
 
@@ -54,4 +58,4 @@ class TeachSettings(BaseModel):
 
     @property
     def work(self) -> Path:
-        return self.out.with_suffix(".teaching")
+        return work_folder(self.out)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from safetensors.torch import load_file
-from training_kit import flags, torchrun, write_scenes
+from training_kit import flags, prepare, stage, torchrun, write_scenes
 
 from ivcot_core import IVCoT
 from ivcot_core.images import size_like
@@ -146,6 +146,18 @@ def test_a_judge_that_cannot_score_fails_before_anything_is_drawn(tmp_path, monk
     with pytest.raises(ZeroDivisionError):
         teach(tmp_path / "plans.safetensors")
     assert not list(tmp_path.rglob("*.png"))
+
+
+def test_another_signal_than_lines_is_refused_before_anything_is_drawn(tmp_path):
+    mine = write_scenes(tmp_path / "mine", 2)
+    for sketch in mine.glob("*.sketch.png"):
+        Image.linear_gradient("L").resize(Image.open(sketch).size).save(sketch)
+    depth = prepare(mine, model="demo-base", out=tmp_path / "depth", signal="depth").folder
+    model = stage(1, "demo-base", depth, tmp_path / "run", steps=1)
+    for options, message in [({"data": mine}, "Move them away"), ({"model": model}, "learned depth.*Teach the model")]:
+        with pytest.raises(SystemExit, match=message):
+            teach(tmp_path / "plans.safetensors", **options)
+    assert not list(tmp_path.glob("plans.teaching/*/"))
 
 
 def test_the_32x_reference_is_taught_with_pidinet_and_a_real_judge(sana15, reference, tmp_path):
