@@ -2,18 +2,24 @@
 
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file
-from training_kit import flags, torchrun
+from training_kit import flags, prepare, torchrun, write_scenes
 
 from ivcot_core import IVCoT, IVCoTError, Judge
+from ivcot_core.loading.catalog import BUNDLED_MODELS
 from train import evaluate
+from train.data.cache import PreparedData
+from train.engine.loop import train
 from train.engine.optimizer import Learner
+from train.engine.settings import Stage2
 from train.evaluation.ablation import VARIANTS
 from train.evaluation.ablation.budget import Budget
 from train.evaluation.ablation.folder import claim, write_shapes_score
@@ -94,6 +100,48 @@ def test_mistakes_are_named_before_any_training(options, change, message):
     with pytest.raises(SystemExit, match=message):
         evaluate.main(["ablation", *flags(options | change)])
     assert not list(options["out"].glob("*-42"))
+
+
+def test_a_study_keeps_to_its_extra_data_recombinations_and_precision(options, data, tmp_path, monkeypatch):
+    def run(variant, extra, look, more=""):
+        line = {"caption": PreparedData(data).entries[0].caption, "structure": "a cat", "look": look}
+        (lines := tmp_path / "lines.jsonl").write_text(json.dumps(line))
+        options["stage2"].write_text(f"validate_every = 0\nextra_data = '{extra}'\nrecombinations = '{lines}'\n{more}")
+        evaluate.main(["ablation", *flags(options | {"variants": [variant], "steps": 2})])
+
+    other = prepare(write_scenes(tmp_path / "other", 2), model=options["model"], out=tmp_path / "extra").folder
+    with monkeypatch.context() as patch:
+        load = IVCoT.load
+        patch.setattr(IVCoT, "load", lambda name, **given: load(name, **given | {"dtype": torch.float32}))
+        run("full", other, "a dog")
+    for changes, message in [
+        ((data, "a dog"), "begun with extra_data"),
+        ((other, "a cow"), "begun with recombinations"),
+        ((other, "a dog", "trackers = ['tensorboard']"), "Take trackers out"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            run("parallel", *changes)
+    monkeypatch.setattr("train.evaluation.generate.default_dtype", lambda device: torch.bfloat16)
+    monkeypatch.setattr(IVCoT, "load", lambda name, dtype, **given: load(name, dtype=dtype or torch.bfloat16, **given))
+    run("parallel", other, "a dog")
+    assert rows(ablation_table([options["out"]]))["parallel"] != ["-"]
+
+
+def test_a_study_of_the_first_release_resumes_on_its_demos_data(tmp_path, monkeypatch):
+    """That release trained with these settings, and kept no record of the study."""
+    prepare(write_scenes(tmp_path / "scenes", 4), model="demo-base", out=tmp_path / "demo/data")
+    base, out = shutil.copy(BUNDLED_MODELS["demo-base"], tmp_path / "demo/base.safetensors"), tmp_path / "out"
+    released = {"steps": 2, "batch_size": 16, "seed": 0, "learning_rate": 7e-4, "validate_every": 0, "trackers": ()}
+    train(Stage2(model=str(base), data=tmp_path / "demo/data", out=out / "base-0", variant="base", **released))
+    monkeypatch.setattr(Learner, "step", lambda *_: pytest.fail("a step was taken"))
+    monkeypatch.setattr("train.demo.scores.ablation.run_benchmark", lambda *_, **__: [SimpleNamespace(passed=True)])
+    options = {"out": out, "steps": 2, "seeds": 1, "variants": ["base"], "demo": tmp_path / "demo"}
+    with pytest.raises(SystemExit, match="add --demo"):
+        evaluate.main(["ablation", "--out", str(out)])
+    with pytest.raises(SystemExit, match="made with 2 steps"):
+        evaluate.main(["ablation", *flags(options | {"steps": 3})])
+    evaluate.main(["ablation", *flags(options)])
+    assert rows(ablation_table([out]))["base"] == ["1.000"]
 
 
 def test_the_default_budget_is_that_of_the_two_stages(data):

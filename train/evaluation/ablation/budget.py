@@ -9,6 +9,7 @@ from ivcot_core.model.config import Variant
 
 from ...engine.dataset import Dataset
 from ...engine.flags import validated
+from ...engine.mixing import mixing_for
 from ...engine.settings import SKETCHING_VARIANTS, Settings, Stage1, Stage2
 
 Values = dict[str, Any]  # the settings of a stage that are not left at their defaults
@@ -52,6 +53,14 @@ class Budget:
             for name, value in validated(kind, values).decisive().items()
             if name in values and name not in ("seed", "variant")
         }
+
+    def data_fingerprints(self) -> Values:
+        """Of all that the runs train on."""
+        data = Dataset(stage_2 := validated(Stage2, self.second))
+        fingerprints = {name: value for name, value in data.identity.items() if name != "held_out"}
+        if stage_2.recombinations:
+            fingerprints["recombinations"] = mixing_for(stage_2, data.captions, None).fingerprint
+        return fingerprints
 
     def runs(self, out: Path, variant: Variant, seed: int) -> list[Settings]:
         """In order. The variants that have a stage 1 share it."""

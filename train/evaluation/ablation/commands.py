@@ -48,10 +48,10 @@ def add_commands(
 ) -> None:
     summary = "train the six variants of the paper's table 3 on equal budgets, and measure them"
     command = commands.add_parser("ablation", help=summary, description=summary)
-    command.set_defaults(run=partial(_ablation, miniature))
+    command.set_defaults(run=partial(_ablation, miniature), in_parallel=True)
     start = command.add_mutually_exclusive_group()
     start.add_argument("--model", default=DEMO_BASE, help="one with no structural queries (default: %(default)s)")
-    start.add_argument("--demo", type=Path, metavar="DIR", help="the --work of train.demo, to start from its model")
+    start.add_argument("--demo", type=Path, metavar="DIR", help="the --work of train.demo, for its model and data")
     add = command.add_argument
     add("--data", type=Path, metavar="DIR", help="from train.prepare; the miniature makes its own")
     add("--out", type=Path, default=Path("runs/ablation"), metavar="DIR", help="the same command resumes")

@@ -35,9 +35,18 @@ def read_study(out: Path) -> dict[str, Any]:
     return read_record(out / _RECORD_FILE, _FORMAT)
 
 
+def _has_trained(out: Path) -> bool:
+    return any(out.glob("*/*.safetensors")) or any(out.glob("*/saves/step-*"))
+
+
+def is_unrecorded(out: Path) -> bool:
+    """Release 0.1.0 kept no record beside its runs."""
+    return _has_trained(out) and not (out / _RECORD_FILE).exists()
+
+
 def claim(out: Path, study: dict[str, Any]) -> None:
     """Start a study in `out`, or check that it is the one that has trained there."""
-    if (out / _RECORD_FILE).exists() and (any(out.glob("*/*.safetensors")) or any(out.glob("*/saves/step-*"))):
+    if (out / _RECORD_FILE).exists() and _has_trained(out):
         stored = read_study(out)
         require_same(f"The ablation in {out} was begun", stored, dict.fromkeys(stored) | study)
     write_record(out / _RECORD_FILE, _FORMAT, study)

@@ -4,6 +4,7 @@ import argparse
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from accelerate import Accelerator
@@ -13,15 +14,15 @@ from ivcot_core.loading.load import load_network
 from ivcot_core.loading.sources import Store
 from ivcot_core.model.config import Description
 
-from ...data.cache import PreparedData
 from ...data.preparation import prepare
 from ...data.settings import PrepareSettings
+from ...engine.checkpoints import RunFolder
 from ...engine.dataset import Dataset
 from ...engine.flags import parse_settings
 from ...engine.loop import Run
 from ...engine.settings import Settings, Stage1, Stage2
 from ..compbench import prompts as compbench
-from ..generate import draw
+from ..generate import draw, dtype_for
 from ..geneval import prompts as geneval
 from ..judged import JUDGED, as_list, judge_folder, read_lists
 from ..made_up import made_up_prompts
@@ -29,7 +30,7 @@ from ..paper_commands import CATEGORIES
 from ..picture_sets import PromptLists
 from ..sampling import Sampling
 from .budget import Budget, Values
-from .folder import START, claim, write_shapes_score
+from .folder import START, claim, is_unrecorded, write_shapes_score
 
 _JUDGED_PROMPTS, _JUDGED_PICTURES, _GENEVAL_PICTURES, _COMPBENCH_PICTURES = 200, 4, 4, 10
 
@@ -51,6 +52,14 @@ class Study:
     def __init__(self, arguments: argparse.Namespace, miniature: Miniature, accelerator: Accelerator) -> None:
         self._arguments, self._accelerator, self._out = arguments, accelerator, arguments.out
         self._model = str(arguments.demo / miniature.file_name) if arguments.demo else arguments.model
+        self._data = arguments.data
+        if not self._data and arguments.demo and (arguments.demo / "data").is_dir():
+            self._data = arguments.demo / "data"
+        if not self._data and is_unrecorded(self._out):
+            raise IVCoTError(
+                f"{self._out} holds runs that were trained on other data. To resume them, add --demo with the --work "
+                "of train.demo, such as runs/demo. Or choose another --out."
+            )
         network = load_network(self._model, Store.at(arguments.models_dir))
         about, self._fingerprint = network.description, network.fingerprint()
         if about.kind != "openuni":
@@ -60,7 +69,7 @@ class Study:
                 f"Give the model that it was made from{f', {base.name}' if base else ''}."
             )
         self._miniature = miniature if about.vocabulary and about.vocabulary.closed else None
-        if not (arguments.data or self._miniature):
+        if not (self._data or self._miniature):
             raise IVCoTError(f"Give --data, a folder that train.prepare wrote for {self._model}.")
         self._sampling = Sampling(arguments.size, arguments.sampling_steps)
         self._sets = self._picture_sets(about)
@@ -71,11 +80,15 @@ class Study:
         plans = [
             budget.runs(self._out, variant, seed) for seed in self._seeds(budget) for variant in arguments.variants
         ]
-        if self._miniature and not arguments.data:
+        if self._miniature and not self._data:
             self._prepare_scenes(self._miniature, budget.steps * budget.first["batch_size"])
+        if is_unrecorded(self._out):  # its runs refuse a mistaken command before that is recorded
+            for settings in chain(*plans):
+                if RunFolder(settings.out).begun():
+                    Run(settings, Dataset(settings), self._accelerator)
+        self._accelerator.wait_for_everyone()
         if main:
-            data = PreparedData(budget.first["data"]).fingerprint[:16]
-            claim(self._out, {"model": self._fingerprint, "data": data, **budget.record})
+            claim(self._out, {"model": self._fingerprint, **budget.data_fingerprints(), **budget.record})
         self._measure(self._model, self._out / START)  # first, so that a fault in measuring shows before any training
         for runs in plans:
             for settings in runs:
@@ -89,17 +102,19 @@ class Study:
 
     def _budget(self) -> Budget:
         arguments, miniature = self._arguments, self._miniature
-        shared = ["--model", self._model, "--data", str(arguments.data or self._out / "data"), "--out", str(self._out)]
+        shared = ["--model", self._model, "--data", str(self._data or self._out / "data"), "--out", str(self._out)]
         shared += [word for folder in arguments.models_dir or () for word in ("--models-dir", str(folder))]
         shared += ["--batch-size", str(arguments.batch_size)] * (arguments.batch_size is not None)
         first, second = (
             parse_settings(kind, shared + (["--config", file] if file else [])).model_dump(exclude_unset=True)
             for kind, file in ((Stage1, arguments.stage1), (Stage2, arguments.stage2))
         )
+        if first.get("trackers") or second.get("trackers"):
+            raise IVCoTError("An ablation logs to no tracker. Take trackers out of the stages' files.")
         if miniature is None:
             return Budget.of(first, second, arguments.steps)
         in_files = {"steps", "epochs"} & {*first, *second}
-        if in_files and not (arguments.data or arguments.steps):
+        if in_files and not (self._data or arguments.steps):
             raise IVCoTError("Give the length as --steps, since it decides how many scenes are made.")
         return Budget.of(first, miniature.stage_2 | second, arguments.steps or (None if in_files else miniature.steps))
 
@@ -141,7 +156,10 @@ class Study:
     def _measure(self, name: str, folder: Path) -> None:
         arguments, accelerator = self._arguments, self._accelerator
         accelerator.free_memory()
-        model = IVCoT.load(name, device=accelerator.device, models_dir=arguments.models_dir)
+        # One table needs one precision, so every model keeps to that of the first pictures.
+        begun = (dtype_for(benchmark, self._out / START / benchmark, accelerator.device) for benchmark in self._sets)
+        dtype = next(filter(None, begun), None)
+        model = IVCoT.load(name, device=accelerator.device, dtype=dtype, models_dir=arguments.models_dir)
         for benchmark, lists in self._sets.items():
             draw(benchmark, lists, model, name, self._sampling, folder / benchmark, accelerator)
         if self._miniature and accelerator.is_main_process:
