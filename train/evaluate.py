@@ -10,6 +10,7 @@ from .demo.scores import reasoner_commands
 from .evaluation import paper_commands
 from .evaluation.ablation import commands as ablation_commands
 from .evaluation.vqa import commands as vqa_commands
+from .processes import require_one_process
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -22,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     reasoner_commands.add_commands(commands)
     arguments = parser.parse_args(argv)
     with exit_with_message():
+        if "in_parallel" not in arguments:
+            require_one_process()
         arguments.run(arguments)
 
 

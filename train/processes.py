@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
-
-from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
-from accelerate.utils import gather_object
+from typing import TYPE_CHECKING
 
 from ivcot_core.errors import IVCoTError
-from ivcot_core.runtime.devices import default_device
 
 from .records import WAIT, exclusive
+
+if TYPE_CHECKING:
+    from accelerate import Accelerator
 
 # The others wait while one process downloads, saves 20 GB or finishes its share of the pictures.
 _PATIENCE = timedelta(hours=12)
@@ -45,7 +45,14 @@ def srun_variables(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in environment}
 
 
-def _remedy(accelerator: Accelerator) -> str:
+def require_one_process() -> None:
+    """For a command that cannot share its work, which each process would repeat."""
+    launched = {**os.environ, **srun_variables(os.environ)}
+    if "LOCAL_RANK" in launched and (count := launched.get("WORLD_SIZE", "1")) != "1":
+        raise IVCoTError(f"This command works in one process, and {count} were started. Run it as one task.")
+
+
+def _remedy(accelerator: "Accelerator") -> str:
     """For a folder that is in use, perhaps by a sibling task whose launcher began a group of its own."""
     launchers = int(os.environ.get("GROUP_WORLD_SIZE", accelerator.num_processes))
     if _srun_tasks(os.environ) > launchers:
@@ -54,8 +61,14 @@ def _remedy(accelerator: Accelerator) -> str:
 
 
 @contextmanager
-def process_group(out: Path, trackers: Sequence[str] = ()) -> Iterator[Accelerator]:
+def process_group(out: Path, trackers: Sequence[str] = ()) -> Iterator["Accelerator"]:
     """The main process holds `out` against other commands."""
+    # Imported late, as commands that need no model import this module too.
+    from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+    from accelerate.utils import gather_object
+
+    from ivcot_core.runtime.devices import default_device
+
     os.environ.update(from_slurm := srun_variables(os.environ))
     accelerator = Accelerator(
         cpu=default_device().type == "cpu",

@@ -1,5 +1,6 @@
 #!/bin/bash
-# Any of the trainer's commands under SLURM, with one task for each GPU. Submit it with the Python environment active:
+# Runs train.prepare, stage1, stage2 or teach, or train.evaluate's geneval, compbench, judge or ablation, under SLURM
+# with one task for each GPU. Submit it with the Python environment active:
 #   sbatch train/configs/a800.sbatch train.stage2 --model run1 --data data --out run2
 # sbatch's own options, such as --nodes 2, --partition or --time, go before the file's name and override those below.
 # The time limit must leave room for work before the signal, which comes 15 minutes ahead of it.

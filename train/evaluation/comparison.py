@@ -75,3 +75,4 @@ def write_comparison(
         gc.collect()
     with atomic_write(out) as partial:
         side_by_side(list(prompts.values()), rows).save(partial, "PNG")
+        refuse_existing(out, "delete it")  # it may have appeared meanwhile

@@ -103,6 +103,7 @@ def _table(arguments: argparse.Namespace) -> None:
 
 
 def _add_drawing_options(command: argparse.ArgumentParser, pictures: int) -> None:
+    command.set_defaults(in_parallel=True)
     add = command.add_argument
     add("--model", required=True, help=_MODEL_HELP)
     add("--out", type=Path, required=True, metavar="DIR", help="run the same command again to resume")

@@ -12,6 +12,7 @@ import pytest
 from comfy_server import ROOT
 from training_kit import assert_same_update, saves, stage, stage_flags
 
+from train import evaluate, publish
 from train.engine.flags import CONFIGS
 from train.processes import srun_variables
 from train.records import exclusive
@@ -118,3 +119,15 @@ def test_the_sbatch_file_requeues_only_after_the_time_limits_signal(tmp_path, st
     job = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     assert "-m\ntrain.stage2\n--out\nmy $run\n" in job.stdout
     assert (job.returncode, "requeue 7" in job.stdout) == (status, requeued)
+
+
+@pytest.mark.parametrize("launch", [TASK, {"LOCAL_RANK": "0", "WORLD_SIZE": "2"}])
+def test_commands_that_cannot_share_their_work_refuse_several_processes(tmp_path, monkeypatch, launch):
+    monkeypatch.setattr(os, "environ", os.environ | launch)
+    for command, words in [
+        (evaluate, ["latency", "demo"]),
+        (evaluate, ["compare", "demo", "--out", str(tmp_path / "figure.png")]),
+        (publish, ["--model", "demo", "--to", "someone/plans", "--dry-run"]),
+    ]:
+        with pytest.raises(SystemExit, match="one process, and 2 were started"):
+            command.main(words)

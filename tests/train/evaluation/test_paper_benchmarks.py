@@ -89,7 +89,7 @@ def test_two_processes_draw_what_one_does(options, tmp_path):
     torch.set_num_threads(1)
     try:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("train.processes.default_device", lambda: torch.device("cpu"))
+            patch.setattr("ivcot_core.runtime.devices.default_device", lambda: torch.device("cpu"))
             run("geneval", **options)
     finally:
         torch.set_num_threads(threads)
