@@ -7,6 +7,8 @@ from pathlib import Path
 from ivcot_core.cli.flags import add_models_dir
 from ivcot_core.errors import exit_with_message
 
+from .processes import require_one_process
+
 
 def _publish(arguments: argparse.Namespace) -> None:
     from ivcot_core.loading.sources import Store
@@ -19,7 +21,7 @@ def _publish(arguments: argparse.Namespace) -> None:
     if not arguments.dry_run:
         destination.check(arguments.overwrite)
     store = Store.at(arguments.models_dir)
-    publication = Publication.of(arguments.model, arguments.scores, arguments.to, store)
+    publication = Publication.of(arguments.model, arguments.scores, destination, store)
     card = model_card(publication, arguments.to)
     if arguments.dry_run:
         print(card)
@@ -41,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add_models_dir(parser)
     arguments = parser.parse_args(argv)
     with exit_with_message("Publish from a computer with more memory."):
+        require_one_process()
         _publish(arguments)
 
 

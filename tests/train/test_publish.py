@@ -91,6 +91,17 @@ def test_an_add_on_takes_along_a_base_that_others_would_lack(hub, publish, demo,
     assert_loads_elsewhere(demo, tmp_path)
 
 
+@pytest.mark.parametrize(("private", "flags"), [(True, ["--public"]), (False, ["--public"]), (True, [])])
+def test_only_a_public_add_on_takes_along_a_private_base(hub, publish, demo, tmp_path, monkeypatch, private, flags):
+    base = replace(demo.description.provenance.base, name="someone/base")
+    hub.files[base.name, "model.safetensors"] = BUNDLED_MODELS["demo-base"].read_bytes()
+    hub.private[base.name] = private
+    publish(add_on(tmp_path / "plans.safetensors", base=base), *flags)
+    assert ("| File | A whole checkpoint |" in card_of(hub)) == (private and bool(flags))
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", bool(flags))
+    assert_loads_elsewhere(demo, tmp_path)
+
+
 def test_no_path_or_token_is_published_and_teachings_report_is(hub, publish, tmp_path):
     judge, other_token = "/home/Jane Doe/judges/smol", "hf_" + "a1" * 17
     teaching = Training({"command": "teach", "judge": judge}, {"sources": [r"C:\Users\Jane\cats", other_token]})

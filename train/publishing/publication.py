@@ -19,7 +19,9 @@ from ivcot_core.model.config import Description
 from ivcot_core.model.network import Network
 
 from ..teaching.report import TEXT_FILE
+from ..teaching.settings import work_folder
 from .privacy import public_description, public_text
+from .upload import Destination
 
 _MOST_SCORE_BYTES = 200_000
 
@@ -33,14 +35,14 @@ class Publication:
     scores: list[str]  # in Markdown
 
     @classmethod
-    def of(cls, model: str, score_files: Sequence[Path], hub_id: str, store: Store) -> "Publication":
+    def of(cls, model: str, score_files: Sequence[Path], destination: Destination, store: Store) -> "Publication":
         scores = list(map(_read_scores, score_files))
         if (file := locate(model, store)).is_pth:
             raise IVCoTError(f"{model} is in OpenUni's format. Publish a checkpoint that you trained or taught.")
-        content = _portable(open_model(model, store), hub_id)
+        content = _portable(open_model(model, store), destination)
         description, path = content.description, file.fetch()
         taught = any(run.settings.get("command") == "teach" for run in description.provenance.runs[-1:])
-        if taught and (report := path.with_suffix(".teaching") / TEXT_FILE).is_file():
+        if taught and (report := work_folder(path) / TEXT_FILE).is_file():
             scores.insert(0, _read_scores(report))
         return cls(content, public_description(description), [public_text(text, description, path) for text in scores])
 
@@ -57,13 +59,13 @@ class Publication:
             yield path
 
 
-def _portable(stored: StoredModel, hub_id: str) -> Network | AddOn:
-    """An add-on stays one only if other computers can download its base, and this upload does not replace that."""
+def _portable(stored: StoredModel, destination: Destination) -> Network | AddOn:
+    """An add-on stays one only if those who can download it can download its base too."""
     if stored.add_on is None:
         return stored.base
     name, about = stored.base_file.public_name, stored.base.description
     has_converted_parts = name in RELEASES and not (about.language_model.hub_id and about.vae.hub_id)
-    if name and name.lower() != hub_id.lower() and not has_converted_parts:
+    if name and not has_converted_parts and destination.can_refer_to(name):
         stored.add_on.check(stored.base)
         return stored.add_on
     print(

@@ -41,6 +41,15 @@ class Destination:
                 f"{self.hub_id} already has {' and '.join(taken)}. Choose another name, or add --overwrite."
             )
 
+    def can_refer_to(self, base: str) -> bool:
+        """Whether this repository's readers will still find that model after the upload."""
+        if base.lower() == self.hub_id.lower():
+            return False
+        if not (self.public and is_hub_id(base)):
+            return True
+        with self._hub(anonymous=True) as hub:
+            return hub.repo_exists(base)
+
     def upload(self, checkpoint: Path, card: str) -> str:
         """Both files arrive in one commit, or neither does. Returns the repository's address."""
         files = [CommitOperationAdd(CHECKPOINT_FILE, checkpoint), CommitOperationAdd(_CARD_FILE, card.encode())]
@@ -50,11 +59,11 @@ class Destination:
         return str(address)
 
     @contextmanager
-    def _hub(self) -> Iterator[HfApi]:
-        if not (token := get_token()):
+    def _hub(self, anonymous: bool = False) -> Iterator[HfApi]:
+        if not (anonymous or get_token()):
             raise IVCoTError("Publishing needs a token that may write. Run `hf auth login`, or set HF_TOKEN.")
         try:
-            yield HfApi(token=token)
+            yield HfApi(token=False if anonymous else get_token())
         except HFValidationError as error:
             raise IVCoTError(f"The hub does not allow the name {self.hub_id}. {error}") from error
         except Exception as error:  # the hub client's errors share no narrower base across its versions
