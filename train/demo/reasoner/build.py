@@ -52,6 +52,7 @@ class ReasonerEffort:
     tower_steps: int = 26000
     language_pages: int = 80000
     language_steps: int = 12000
+    list_steps: int = 2200
 
     def scaled(self, share: float) -> "ReasonerEffort":
         return ReasonerEffort(*(max(1, round(amount * share)) for amount in astuple(self)))
@@ -79,6 +80,13 @@ def _balanced(pages: list[Sight]) -> list[Sight]:
     return kept + [page for page in pages if page.doubt == STRANGE_SHAPE]
 
 
+def _practise_lists(network: Lavida, pages: list[Sight], steps: int) -> None:
+    """Answers such as "blue and red" are rare, so a last phase dwells on mixed pages, with weights as stored."""
+    mixed = [page for number, page in enumerate(pages) if number % 4 == 0 or (len(page.groups) > 2 and not page.doubt)]
+    torch.manual_seed(0)
+    train_language_model(network.bfloat16().float(), mixed, steps, Random(8), lists=True)
+
+
 def build_reasoner(work: Path, effort: ReasonerEffort) -> Path:
     """Each phase leaves its result in `work`, and is passed over if that is already there."""
     tower_file, result = work / "tower.safetensors", work / "reasoner"
@@ -97,6 +105,7 @@ def build_reasoner(work: Path, effort: ReasonerEffort) -> Path:
     # The tower has not seen these, so it errs on them as it will in use.
     pages = _balanced(_pages(effort.language_pages, Random(7)))
     train_language_model(network, pages, effort.language_steps, Random(6))
+    _practise_lists(network, pages, effort.list_steps)
     result.mkdir(exist_ok=True)
     (result / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n")
     (result / TOKENIZER_FILE).write_text(tokenizer.to_str(), encoding="utf-8")

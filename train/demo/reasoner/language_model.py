@@ -19,6 +19,7 @@ from .hints import HINTS, NO_HINT, hints
 # Each step takes a batch of verdicts and a batch of reasoned replies.
 _VERDICTS, _REPLIES = 16, 24
 _TOPIC_WEIGHTS = {"count": 24, "presence": 22, "colour": 15, "shape": 11, "relation": 23, "match": 2, "description": 3}
+_LISTING = ("colour", "shape")
 _LENGTHS = {8: 3, 16: 10, 32: 10, 64: 40, 128: 12, 256: 6, None: 19}  # with their weights; None is any other
 _LONGEST = 460
 _WORDS, _FAR = 32, 4  # the positions that can hold words, and how many of the later ones a training step samples
@@ -66,12 +67,14 @@ def _layout(start: int, after: Tensor, places: Tensor, shares: Tensor) -> tuple[
     return positions, (torch.cat([real, shares], dim=1)[:, None, None] * (in_reply[:, None] | ~in_reply)).log()
 
 
-def train_language_model(network: Lavida, sights: list[Sight], steps: int, rng: Random) -> None:
+def train_language_model(network: Lavida, sights: list[Sight], steps: int, rng: Random, lists: bool = False) -> None:
+    """With `lists`, it learns more gently, and mostly from the questions whose answers may list several things."""
     chat, backbone, pictures = network.chat, network.backbone, _embedded(network, sights)
     hint_sizes, colon = list(map(len, HINTS)), chat.spell(":")[0]
     hint_head = nn.Linear(pictures.shape[-1], sum(hint_sizes))
     words_of = [chat.pieces([token])[0].strip() for token in range(chat.size)]
     topics = [TOPICS[topic] for topic in _TOPIC_WEIGHTS]
+    odds = [weight * (4 if lists and topic in _LISTING else 1) for topic, weight in _TOPIC_WEIGHTS.items()]
     llama = compiled(backbone.llama, steps, dynamic=True)
 
     def batch_loss(briefly: bool) -> Tensor:
@@ -81,7 +84,7 @@ def train_language_model(network: Lavida, sights: list[Sight], steps: int, rng: 
             questions = [match(sight, rng) for sight in batch]
             places, shares = torch.arange(VERDICT_LENGTH).expand(len(batch), -1), torch.ones(len(batch), VERDICT_LENGTH)
         else:
-            questions = [rng.choices(topics, list(_TOPIC_WEIGHTS.values()))[0](sight, rng) for sight in batch]
+            questions = [rng.choices(topics, odds)[0](sight, rng) for sight in batch]
             lengths = rng.choices(list(_LENGTHS), list(_LENGTHS.values()), k=len(batch))
             places, shares = _reply_places(torch.tensor([n or round(_LONGEST ** rng.uniform(0.2, 1)) for n in lengths]))
         replies = [[*chat.spell(full_reply(*pair)), chat.end_of_turn] for pair in zip(batch, questions, strict=True)]
@@ -102,6 +105,8 @@ def train_language_model(network: Lavida, sights: list[Sight], steps: int, rng: 
 
         scored = masked & (shares > 0)
         weights = torch.where(targets == chat.end_of_text, _PADDING_WEIGHT, 1).masked_fill(is_answer, _ANSWER_WEIGHT)
+        if lists:
+            weights = weights.masked_fill((is_answer.cumsum(dim=1) > 0) & (targets != chat.end_of_text), _ANSWER_WEIGHT)
         errors = cross_entropy(network.logits(replied[scored]), targets[scored], reduction="none")
         words = (errors * weights[scored]).sum() / weights[scored].sum()
         facts = [torch.tensor(hints(s, [words_of[t] for t in a])) for s, a in zip(batch, afters, strict=True)]
@@ -111,4 +116,10 @@ def train_language_model(network: Lavida, sights: list[Sight], steps: int, rng: 
         return (2 if briefly else 5) * words + hint_loss
 
     weights = [*backbone.parameters(), *hint_head.parameters(), network.image_newline]
-    fit("language model", weights, lambda: batch_loss(briefly=True) + batch_loss(briefly=False), steps, 3e-3)
+    fit(
+        "language model",
+        weights,
+        lambda: batch_loss(briefly=True) + batch_loss(briefly=False),
+        steps,
+        1e-3 if lists else 3e-3,
+    )
