@@ -5,6 +5,7 @@ from comfy.patcher_extension import WrapperExecutor
 from comfy.samplers import Sampler
 from torch import Tensor
 
+from ...ivcot_core.errors import IVCoTError
 from .regions import LIMITING_KEYS, area_in_latents, fill_gaps
 from .unsupported import check_conditioning, check_model, check_precision
 
@@ -26,6 +27,8 @@ def prepare_sampling(
     patcher = guider.model_patcher
     description, grid = patcher.model.description, noise.shape[2:]
     check_model(patcher)
+    if not sigmas.isfinite().all():
+        raise IVCoTError("The scheduler gave no noise levels, as kl_optimal does for one step. Use more steps.")
     if not torch.is_grad_enabled():  # Train LoRA passes through here too, and brings its own precision and sizes
         check_precision(patcher.get_model_object("manual_cast_dtype"), patcher.model_dtype())
         if not start.any() or (mask is None and sigmas[0] > _PURE_NOISE):

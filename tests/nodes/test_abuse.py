@@ -36,7 +36,7 @@ def test_two_hundred_mixed_prompts_leave_memory_flat(server):
             inputs["prompt"] = f"{rng.randint(1, 5)} {rng.choice(['red', 'blue', 'green'])} squares"
         for inputs in (inputs for kind in SAMPLING for inputs in inputs_of(graph, kind)):
             width, height = rng.choice([(64, 64), (80, 56), (48, 96)])
-            inputs.update(seed=count, steps=1, **({"width": width, "height": height} if "width" in inputs else {}))
+            inputs.update(seed=count, steps=2, **({"width": width, "height": height} if "width" in inputs else {}))
         if count % 10 == 9:
             graph["2"]["inputs"]["prompt"] = "a cat"
         assert server.run(graph).status == ("execution_error" if count % 10 == 9 else "execution_success")
@@ -45,6 +45,10 @@ def test_two_hundred_mixed_prompts_leave_memory_flat(server):
         f"resident MB: {min(readings[50:100]):.0f} over prompts 51 to 100, {min(readings[150:]):.0f} over the last 50"
     )
     assert min(readings[150:]) - min(readings[50:100]) < 50  # what the allocator alone swings by
+
+
+def test_a_scheduler_that_divides_by_zero_is_named_as_the_cause(server):
+    assert "as kl_optimal does for one step" in server.run(with_model("demo", "stock_ksampler", steps=1)).error
 
 
 @pytest.fixture(scope="module")
@@ -86,13 +90,13 @@ def test_freeing_gives_the_memory_back(server, heavy_model):
 def test_interrupting_and_switching_models_mid_run(server, heavy_model, name):
     def switch():
         if not switched:
-            switched.append(server.call("/prompt", {"prompt": with_model(heavy_model, name, steps=1)}))
+            switched.append(server.call("/prompt", {"prompt": with_model(heavy_model, name, steps=2)}))
             server.call("/free", {"unload_models": True})
             server.call("/interrupt", {})
 
     switched = []
     assert server.run(with_model("demo", name, steps=1000), on_progress=switch).status == "execution_interrupted"
-    assert server.run(with_model("demo", name, steps=1)).pictures
+    assert server.run(with_model("demo", name, steps=2)).pictures
     (history,) = server.call(f"/history/{switched[0]['prompt_id']}").values()
     assert history["status"]["status_str"] == "success"
 

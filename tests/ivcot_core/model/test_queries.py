@@ -130,7 +130,7 @@ def test_openuni_explains_that_it_has_no_plan(base_file):
         lambda: perturb(queries),
         lambda: model.sample(queries, sketch=True),
     ):
-        with pytest.raises(IVCoTError, match=r"has none.*Teach Plans.*train\.teach.*text_to_image workflow"):
+        with pytest.raises(IVCoTError, match=r"has none.*text_to_image workflow.*Teach Plans.*train\.teach"):
             attempt()
 
 

@@ -31,5 +31,5 @@ def test_distinct_pictures_and_older_runs_keep_the_split_of_format_1(data, tmp_p
     settings = Stage1(model="m", data=data, out=tmp_path)
     assert "held_out" in Dataset(settings).identity
     (tmp_path / "saves" / "step-00000001").mkdir(parents=True)
-    (tmp_path / "run.json").write_text(json.dumps({"ivcot_format": 1, "identity": {}}))
+    (tmp_path / "run.json").write_text(json.dumps({"ivcot_format": 1, "identity": {"data": "0" * 16}}))
     assert "held_out" not in Dataset(settings).identity

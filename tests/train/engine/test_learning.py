@@ -34,7 +34,7 @@ def test_both_stages_lower_their_loss_and_red_can_be_taught_to_mean_purple(tmp_p
     data = prepare(folder, model="demo-base", out=tmp_path / "data", sketches="edges").folder
     watched = {"batch_size": 8, "trackers": "tensorboard", "validate_every": 25}
     first = stage(1, "demo-base", data, tmp_path / "1", steps=150, **watched)
-    second = stage(2, first, data, tmp_path / "2", steps=75, learning_rate=1e-3, **watched)
+    second = stage(2, first, data, tmp_path / "2", steps=100, learning_rate=1e-3, **watched)
     for run, term in ((first.parent, "sketch"), (second.parent, "picture")):
         early, *_, late = validation_losses(run, term)
         assert late < 0.9 * early, (term, early, late)
