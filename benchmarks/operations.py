@@ -44,8 +44,8 @@ def picture_operations(description: Description, size: int) -> Operations:
 
 
 def matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
-    """Operations a second in a large square product, at best of ten."""
-    side, seconds = 2048 if device.type == "cpu" else 8192, dict[str, float]()
+    """Operations a second in a large square product, at best of ten. A power of two would clash in a CPU's caches."""
+    side, seconds = 3360 if device.type == "cpu" else 8192, dict[str, float]()
     left, right = (torch.randn(2, side, side, device=device) * 30).to(dtype)
     for attempt in range(10):
         with timed(seconds, str(attempt)):
