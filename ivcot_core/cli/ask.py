@@ -33,10 +33,10 @@ def add_reasoner_flags(command: argparse.ArgumentParser, judges: bool = False) -
 
 
 def _runtime_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    import torch
+    from ..runtime.devices import DTYPES
 
     options = {name: getattr(arguments, name) for name in ("device", "fp8", "int8", "offload", "models_dir")}
-    return options | {"dtype": arguments.dtype and getattr(torch, arguments.dtype)}
+    return options | {"dtype": DTYPES.get(arguments.dtype)}
 
 
 def reasoner_from(arguments: argparse.Namespace) -> "Reasoner":

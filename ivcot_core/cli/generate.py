@@ -6,7 +6,6 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import torch
 from PIL import Image
 from tqdm import tqdm
 
@@ -16,6 +15,7 @@ from ..images import read_picture
 from ..limits import DEFAULT_FRAMES, DISTINCT_SEEDS, MAX_BATCH, MAX_SEED, check_range
 from ..pipeline import IVCoT
 from ..queries import Queries
+from ..runtime.devices import DTYPES
 from .records import Record, read_record, save_with_record, settings_of
 
 
@@ -84,7 +84,7 @@ def _load(arguments: argparse.Namespace, prompts: dict[str, str | Path]) -> IVCo
     model = IVCoT.load(
         arguments.model,
         device=arguments.device,
-        dtype=arguments.dtype and getattr(torch, arguments.dtype),
+        dtype=DTYPES.get(arguments.dtype),
         fp8=arguments.fp8,
         int8=arguments.int8,
         offload=arguments.offload,

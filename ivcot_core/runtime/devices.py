@@ -9,7 +9,7 @@ from ..errors import IVCoTError
 from .hardware import multiplies
 
 Device = str | torch.device | None
-_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 _HOST = torch.device("cpu")
 
 
@@ -30,9 +30,9 @@ def chosen_dtype(dtype: torch.dtype | None) -> torch.dtype | None:
     """The parameter, or else the environment's choice, or else None."""
     if not isinstance(dtype, torch.dtype | None):
         raise IVCoTError(f"dtype must be a torch dtype, such as torch.bfloat16, not {dtype!r}.")
-    if (name := os.environ.get("IVCOT_DTYPE")) and name not in _DTYPES:
-        raise IVCoTError(f"IVCOT_DTYPE must be {' or '.join(_DTYPES)}, not {name!r}.")
-    return dtype or _DTYPES.get(name or "")
+    if (name := os.environ.get("IVCOT_DTYPE")) and name not in DTYPES:
+        raise IVCoTError(f"IVCOT_DTYPE must be {' or '.join(DTYPES)}, not {name!r}.")
+    return dtype or DTYPES.get(name or "")
 
 
 def default_dtype(device: torch.device) -> torch.dtype:

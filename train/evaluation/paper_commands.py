@@ -67,13 +67,13 @@ def _pictures(arguments: argparse.Namespace) -> int:
 
 
 def _latency(arguments: argparse.Namespace) -> None:
-    import torch
+    from ivcot_core.runtime.devices import DTYPES
 
     from .latency import latency_table
 
     limits.check_range("--count", arguments.count, 1, 10_000)
     loading = {name: getattr(arguments, name) for name in ("device", "fp8", "int8", "offload", "acceleration")}
-    loading |= {"dtype": arguments.dtype and getattr(torch, arguments.dtype), "models_dir": arguments.models_dir}
+    loading |= {"dtype": DTYPES.get(arguments.dtype), "models_dir": arguments.models_dir}
     print(latency_table(arguments.models, loading, arguments.prompts, arguments.count, Sampling.of(arguments)))
 
 
