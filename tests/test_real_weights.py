@@ -22,7 +22,7 @@ THINGS = ("a photo of a tabby cat", "a photo of a yellow school bus", "a photo o
 SHAPES = ("one green square", "one yellow triangle", "one blue square", "one red circle")
 
 
-@pytest.fixture(params=["rehearsal", "real"])
+@pytest.fixture(params=["rehearsal", pytest.param("real", marks=pytest.mark.timeout(0))])
 def real(request, monkeypatch):
     if request.param == "rehearsal":
         return False

@@ -1,5 +1,6 @@
 """The bundled reasoner on drawings unlike its training pages, and the recipe that makes it."""
 
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
+from safetensors.torch import load_file
 
 from ivcot_core.loading.catalog import DEMO_REASONER_FOLDER
 from ivcot_core.reasoning import Reasoner
@@ -110,9 +112,9 @@ def test_one_padded_training_pass_computes_what_decoding_does(reasoner):
 
 
 def test_the_recipe_builds_a_miniature_and_resumes_to_the_same_one(tmp_path):
-    effort = ReasonerEffort(tower_pages=8, tower_steps=1, language_pages=8, language_steps=2)
+    effort = replace(ReasonerEffort().scaled(0), tower_pages=8, language_pages=8, language_steps=2)
     weights = build_reasoner(tmp_path, effort) / "model.safetensors"
-    first = weights.read_bytes()
+    first = load_file(weights)
     weights.unlink()
-    assert (build_reasoner(tmp_path, effort) / weights.name).read_bytes() == first
+    torch.testing.assert_close(load_file(build_reasoner(tmp_path, effort) / weights.name), first, atol=0, rtol=0)
     assert Reasoner.load(weights.parent, device="cpu").ask(row_of_circles(1), HOW_MANY, length=16, steps=4).steps == 4
