@@ -7,6 +7,7 @@ A CUDA context, fragmentation, cuDNN's workspaces and the float32 that CUDA's au
 import weakref
 from dataclasses import replace
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -20,7 +21,7 @@ from ivcot_core.model.config import Description
 from ivcot_core.sampling.noise import latent_shape
 from train.engine.batches import Batch
 from train.engine.flags import parse_settings
-from train.engine.objective import Objective
+from train.engine.objective import PRECISIONS, Objective
 from train.engine.recipe import recipe_for
 from train.engine.settings import Settings, Stage1, Stage2
 
@@ -31,6 +32,7 @@ _RECIPES: dict[str, tuple[type[Settings], list[str]]] = {
     "Stage 2": (Stage2, []),
     "Stage 2, `--checkpointing`": (Stage2, ["--checkpointing"]),
     "Stage 2, `--config lora-24gb`": (Stage2, ["--config", "lora-24gb"]),
+    "The same without bfloat16": (Stage2, ["--config", "lora-24gb", "--precision", "layerwise"]),
 }
 
 
@@ -83,8 +85,10 @@ def training_cost(description: Description, settings: Settings, size: int, self_
     """Self-drawn samples are counted as all recombined, which costs most."""
     recipe = recipe_for(settings, empty_network(description), self_drawn)
     network = empty_network(recipe.description)
-    objective = Objective(network, recipe, torch.bfloat16)
-    weights = sum(w.nbytes for w in objective.parameters()) + 2 * sum(w.numel() for w in network.vae.parameters())
+    precision = PRECISIONS.get(settings.precision, PRECISIONS["bfloat16"])
+    with patch("ivcot_core.runtime.precision._suits", return_value=True):  # that check reads the weights' values
+        objective = Objective(network, recipe, precision)
+    weights = sum(w.nbytes for w in (*objective.parameters(), *network.vae.to(precision.dtype).parameters()))
     with FakeTensorMode(allow_non_fake_inputs=True):
         fakes = {name: torch.empty(weight.shape, dtype=weight.dtype) for name, weight in objective.state_dict().items()}
         objective.load_state_dict(fakes, assign=True)

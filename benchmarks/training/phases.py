@@ -41,7 +41,7 @@ def _phase(name: str, description: Description, work: Path, gigabytes: float) ->
         torch.cuda.set_per_process_memory_fraction(
             min(1.0, (gigabytes - _CUDA_GIGABYTES) / card_gigabytes(default_device()))
         )
-    spare = spare_gigabytes(empty_network(description), gigabytes, torch.bfloat16)
+    spare = spare_gigabytes(empty_network(description).bfloat16(), gigabytes, torch.bfloat16)
     one_step: dict[str, Any] = {"data": data, "steps": 1, "batch_size": 1, "validation_samples": 0, "trackers": ()}
     one_step["validate_every"] = 0
     teaching = stage_settings(_DEFAULTS, description, spare) | one_step

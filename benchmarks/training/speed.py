@@ -18,6 +18,7 @@ from ivcot_core.loading.sources import Store
 from ivcot_core.model.denoiser import denoising_loss
 from ivcot_core.model.network import Network
 from ivcot_core.runtime.devices import default_device, default_dtype
+from ivcot_core.runtime.precision import Precision
 from ivcot_core.sampling.noise import latent_shape
 from train.data.sketches import PiDiNet
 from train.engine.batches import Batch
@@ -49,7 +50,7 @@ def _measure(checkpoint: Path, plain: bool, size: int, passes: int) -> tuple[flo
     recipe = recipe_for(Stage2(model="", data=Path(), out=Path(), variant="no-constraint"), start)
     recipe = replace(recipe, sketch_weight=0.3)  # the full method's arithmetic, with no stage 1 to run first
     network = Network.assemble(recipe.description, start.tokenizer.serialized, recipe.weights, str(checkpoint))
-    objective = Objective(network, recipe, dtype).to(device)
+    objective = Objective(network, recipe, Precision(dtype)).to(device)
     optimizer = torch.optim.AdamW([w for w in objective.parameters() if w.requires_grad], lr=2e-5, fused=True)
     latents = torch.randn(size, 2, *latent_shape(recipe.description, 1, None, None)[1:], device=device)
     sigmas = torch.rand(size, 2, device=device)

@@ -39,7 +39,7 @@ def main() -> None:
         drawing = 2 * DEFAULT_STEPS * picture.evaluation + picture.decoding
         encoding = 2 * picture.encoding  # of the picture and its sketch
         for cards, (gigabytes, count, peak) in _MACHINES.items():
-            spare = spare_gigabytes(empty_network(description), gigabytes, torch.bfloat16)
+            spare = spare_gigabytes(empty_network(description).bfloat16(), gigabytes, torch.bfloat16)
             shared = {"model": "", "data": Path(), "out": Path(), **stage_settings(_DEFAULTS, description, spare)}
             size = min(shared["micro_batch_size"], BATCH_SIZE // count)
             first = training_cost(description, Stage1(**shared), size)

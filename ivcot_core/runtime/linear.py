@@ -18,6 +18,28 @@ def _float16_product(tokens: Tensor, weight: Tensor) -> Tensor:
     return linear((tokens / scales).half(), weight.half()) * scales
 
 
+def _bfloat16_weight_product(tokens: Tensor, weight: Tensor) -> Tensor:
+    if multiplies(tokens.device, torch.float16):
+        return _float16_product(tokens, weight)
+    return linear(tokens, weight.to(tokens.dtype))
+
+
+class _FrozenProduct(torch.autograd.Function):
+    """Keeps a bfloat16 weight for the backward pass, where autograd would keep its float32 copy.
+
+    Gradients are scaled row by row as tokens are, so float16 products need no loss scaling.
+    """
+
+    @staticmethod
+    def forward(context: Any, tokens: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(weight)
+        return _bfloat16_weight_product(tokens, weight)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return _bfloat16_weight_product(gradient, context.saved_tensors[0].T), None
+
+
 def _fp8_product(tokens: Tensor, weight: Tensor) -> Tensor:
     scales, one = row_scales(tokens, torch.finfo(FP8).max), tokens.new_ones((), dtype=torch.float32)
     return torch._scaled_mm((tokens / scales).to(FP8), weight.T, one, one, out_dtype=tokens.dtype).mul_(scales)
@@ -41,8 +63,8 @@ def fast_linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         output = int8_product(tokens, weight, native(torch.int8))
     elif weight.dtype == FP8 and native(FP8):
         output = _fp8_product(tokens, weight)
-    elif weight.dtype == torch.bfloat16 and native(torch.float16):
-        output = _float16_product(tokens, weight)
+    elif weight.dtype == torch.bfloat16 and not (weight.requires_grad and torch.is_grad_enabled()):
+        output = _FrozenProduct.apply(tokens, weight)
     else:
         return linear(input, weight.to(input.dtype), bias)
     return (output if bias is None else output.add_(bias)).view(*input.shape[:-1], len(weight))

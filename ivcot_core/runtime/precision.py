@@ -60,8 +60,22 @@ def _suits(weight: Tensor, dtype: torch.dtype) -> bool:
         return suits_int8(weight)
     if dtype == FP8:  # CUDA's product needs the same multiples
         return suits_int8(weight) and _LEAST_FOR_FP8 <= _largest(weight) <= torch.finfo(FP8).max
-    largest_sum = torch.linalg.vector_norm(weight.flatten(1), 1, dim=1, dtype=torch.float32).max()
-    return bool(largest_sum < torch.finfo(torch.float16).max / 2)  # a 16-bit matrix may be multiplied in float16
+    # A 16-bit matrix may be multiplied in float16: along its rows, and in a backward pass along its columns.
+    sums = (torch.linalg.vector_norm(weight.flatten(1), 1, dim=dim, dtype=torch.float32) for dim in (0, 1))
+    return all(each.max() < torch.finfo(torch.float16).max / 2 for each in sums)
+
+
+def narrow_formats(module: nn.Module, precision: Precision) -> dict[Tensor, torch.dtype]:
+    """The matrices that `precision` stores in another format than its `dtype`. Their layers need `use_fast_linear`."""
+    formats: dict[Tensor, torch.dtype] = {}
+    for dtype, find in ((precision.quantised, _block_matrices), (precision.matrices, _matrices)):
+        if dtype:
+            formats |= {w: dtype for w in find(module, *_LINEAR, Pointwise) if w not in formats and _suits(w, dtype)}
+    return formats
+
+
+def use_fast_linear(module: nn.Module) -> None:
+    replace_layers(module, lambda layer: recast(layer, Linear) if type(layer) is nn.Linear else None)
 
 
 def in_memory(tensor: Tensor) -> Tensor:
@@ -79,10 +93,7 @@ def convert(module: nn.Module, precision: Precision, device: torch.device | None
 
     With `offload`, the blocks' linear layers keep their matrices where they are.
     """
-    formats: dict[Tensor, torch.dtype] = {}
-    for dtype, find in ((precision.quantised, _block_matrices), (precision.matrices, _matrices)):
-        if dtype:
-            formats |= {w: dtype for w in find(module, *_LINEAR, Pointwise) if w not in formats and _suits(w, dtype)}
+    formats = narrow_formats(module, precision)
     offloaded = _block_matrices(module, *_LINEAR) if offload else set()
     for weight in module.parameters():
         place, dtype = None if weight in offloaded else device, formats.get(weight, precision.dtype)
@@ -93,7 +104,7 @@ def convert(module: nn.Module, precision: Precision, device: torch.device | None
     for buffer in module.buffers():
         buffer.data = buffer.to(device)
     release_files(module)
-    replace_layers(module, lambda layer: recast(layer, Linear) if type(layer) is nn.Linear else None)
+    use_fast_linear(module)
 
 
 def convert_with_buffers(module: nn.Module, precision: Precision, device: torch.device | None = None) -> None:

@@ -15,8 +15,7 @@ from tqdm import tqdm
 from ivcot_core.errors import IVCoTError
 from ivcot_core.model.config import Config, Description
 from ivcot_core.model.network import Network
-from ivcot_core.runtime.devices import default_dtype
-from ivcot_core.runtime.precision import in_memory
+from ivcot_core.runtime.precision import Precision, in_memory
 
 from ..processes import process_group
 from .batches import BatchLoader, Schedule
@@ -27,7 +26,7 @@ from .lineage import Lineage
 from .lora import to_peft
 from .mixing import mixing_for
 from .monitor import Monitor, grid_rows, require_trackers
-from .objective import Objective
+from .objective import PRECISIONS, Objective
 from .optimizer import Learner
 from .recipe import Recipe, recipe_for
 from .saving import Saver
@@ -49,11 +48,11 @@ def train(settings: Settings) -> None:
 def _precision(settings: Settings, device: torch.device, begun: Config) -> str:
     """`auto` is the device's best, unless the run has begun: `begun` is then its identity, and it keeps its own."""
     precision = begun.get("precision") if settings.precision == "auto" else settings.precision
-    if precision in ("bfloat16", "float32"):
+    if precision in PRECISIONS:
         return precision
-    # Release 0.1.0 recorded `auto`, which was float32 on all but CUDA devices.
-    narrow = default_dtype(device) == torch.bfloat16 and (not begun or device.type == "cuda")
-    return "bfloat16" if narrow else "float32"
+    best = next(name for name, each in PRECISIONS.items() if each == Precision.on(device))
+    # Release 0.1.0 recorded `auto`, which was float32 on all but CUDA devices that have bfloat16.
+    return best if not begun or (best, device.type) == ("bfloat16", "cuda") else "float32"
 
 
 def _micro_batch_size(description: Description, data: Dataset) -> int:
@@ -85,8 +84,8 @@ class Run:
         # The machines may differ, and all must compute alike.
         (precision,) = broadcast_object_list([_precision(settings, accelerator.device, self._folder.begun())])
         self._settings = settings = settings.model_copy(update={"precision": precision})
-        self._dtype = getattr(torch, precision)
-        self._lineage = lineage = Lineage(settings, self._dtype)
+        self._precision = PRECISIONS[precision]
+        self._lineage = lineage = Lineage(settings, self._precision.dtype)
         recipe = recipe_for(settings, lineage.network, bool(data.self_drawn))
         description = described_for(data, recipe)
         if recipe.sketch_weight:
@@ -149,7 +148,7 @@ class Run:
 
     def _build(self) -> tuple[Network, Learner]:
         settings, accelerator, description = self._settings, self._accelerator, self._recipe.description
-        device, dtype = accelerator.device, self._dtype
+        device, dtype = accelerator.device, self._precision.dtype
         if accelerator.is_main_process:  # it writes the result from these, hours after they were read
             self._recipe.weights.update({name: in_memory(weight) for name, weight in self._recipe.weights.items()})
         network = Network.assemble(description, self._tokenizer, self._recipe.weights, settings.model)
@@ -160,7 +159,8 @@ class Run:
         loader = BatchLoader(
             self._data, network.tokenizer, micro, accelerator.process_index, accelerator.num_processes, device
         )
-        return network, Learner(Objective(network, self._recipe, dtype), loader, settings, accelerator, dtype)
+        objective = Objective(network, self._recipe, self._precision)
+        return network, Learner(objective, loader, settings, accelerator, dtype)
 
     def _train(
         self, learner: Learner, monitor: Monitor, saver: Saver, signals: list[int], on_step: Callable[[int], object]

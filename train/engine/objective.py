@@ -10,6 +10,7 @@ from ivcot_core.limits import DEFAULT_CFG, DEFAULT_STEPS
 from ivcot_core.model.cascade import TokenIds
 from ivcot_core.model.denoiser import denoising_loss
 from ivcot_core.model.network import Network
+from ivcot_core.runtime.precision import Precision, narrow_formats, use_fast_linear
 from ivcot_core.sampling.guidance import Condition, guided_velocity
 from ivcot_core.sampling.solver import Trajectory
 
@@ -19,23 +20,32 @@ from .lora import add_lora, is_lora
 from .recipe import Recipe
 
 TERMS = ("picture", "sketch")
+PRECISIONS = {
+    "bfloat16": Precision(torch.bfloat16),
+    "layerwise": Precision(torch.float32, matrices=torch.bfloat16),
+    "float32": Precision(torch.float32),
+}
 
 
 class Objective(nn.Module):
-    """Trained weights are kept in float32, since at 2e-5 most bfloat16 updates round away; frozen ones in `dtype`."""
+    """Trained weights are kept in float32, since at 2e-5 most bfloat16 updates round away; frozen ones as given."""
 
-    def __init__(self, network: Network, recipe: Recipe, dtype: torch.dtype) -> None:
+    def __init__(self, network: Network, recipe: Recipe, precision: Precision) -> None:
         super().__init__()
+        dtype = precision.dtype
         self.cascade, self.denoiser = network.cascade, network.denoiser
         self._dtype, self._flow_shift = dtype, recipe.description.flow_shift
         self._weights = {"picture": recipe.picture_weight, "sketch": recipe.sketch_weight}
         self.terms = [term for term in TERMS if self._weights[term]]
         if recipe.lora_rank:
             add_lora(self, recipe.lora_rank, recipe.adapters)
+        if narrow := narrow_formats(self, precision):
+            use_fast_linear(self)
         for name, weight in self.named_parameters():
             trained = weight.numel() > 0 and (name.startswith(recipe.trainable) or is_lora(name))
             # The connector's norms get float32 states, and a CPU's autocast does not widen their weights to match.
-            weight.data = weight.data.to(torch.float32 if trained or ".layer_norm" in name else dtype)
+            wide = trained or ".layer_norm" in name
+            weight.data = weight.data.to(torch.float32 if wide else narrow.get(weight, dtype))
             weight.requires_grad_(trained)
         self.cascade.language_model.rotary_emb.to(dtype)  # rounds its frequencies, as at inference
         self.distiller = recipe.distillation and Distiller(self.cascade, self.denoiser, recipe.distillation)

@@ -53,9 +53,10 @@ class Settings(BaseModel):
         default=1.0, ge=0.01, le=100, description="not in the paper: above 1, more samples get high noise levels"
     )
     seed: int = Field(default=42, ge=0, lt=2**63, description="decides data order, noise and dropout")
-    precision: Literal["auto", "bfloat16", "float32"] = Field(
+    precision: Literal["auto", "bfloat16", "layerwise", "float32"] = Field(
         default="auto",
-        description="of the arithmetic: auto is bfloat16 where it is native; trained weights stay float32",
+        description="auto is bfloat16 where it is native, and on other cards layerwise, which is float32 with the "
+        "frozen matrices stored in 16 bits; trained weights stay float32",
     )
     validation_samples: int = Field(
         default=64, ge=0, description="held out from training, up to a twentieth of the data"

@@ -57,8 +57,8 @@ class Workload:
 
 
 def spare_gigabytes(network: nn.Module, card: float, dtype: torch.dtype) -> float:
-    """What a card of this size can give to activations, counted in bfloat16. Half is left as a margin."""
-    weights = 1.2 * dtype.itemsize * sum(weight.numel() for weight in network.parameters()) / 1e9  # adapters too
+    """What a card of this size can give to activations in `dtype`, counted in bfloat16. Half is left as a margin."""
+    weights = 1.2 * sum(weight.nbytes for weight in network.parameters()) / 1e9  # adapters too
     return max(0, card - _CUDA_GIGABYTES - weights) / 2 / (dtype.itemsize / 2)
 
 

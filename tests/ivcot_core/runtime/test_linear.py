@@ -80,7 +80,17 @@ def test_stochastic_rounding_keeps_a_change_of_less_than_a_level():
 def test_gradients_pass_through_a_narrow_weight(native, dtype):
     states, weight, bias = operands(3)
     fast_linear(states.requires_grad_(), weight.to(dtype), bias).sum().backward()
-    torch.testing.assert_close(states.grad, weight.to(dtype).float().sum(dim=0).expand_as(states))
+    assert error(states.grad, weight.to(dtype).float().sum(dim=0)) < 1e-3
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+def test_the_backward_pass_keeps_no_wide_copy_and_needs_no_loss_scaling(native, scale):
+    states, weight, bias = operands(3)
+    weight, kept, gradient = weight.bfloat16(), [], torch.randn(3, len(weight)) * scale
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor) or tensor, lambda tensor: tensor):
+        fast_linear(states.requires_grad_(), weight, bias).backward(gradient)
+    assert [tensor.data_ptr() for tensor in kept] == [weight.data_ptr()]
+    assert error(states.grad / scale, gradient / scale @ weight.float()) < 1e-3
 
 
 def test_autocast_still_applies():

@@ -11,6 +11,7 @@ from ivcot_core import IVCoT
 from ivcot_core.loading.load import load_network
 from ivcot_core.loading.sources import Store
 from ivcot_core.model.network import Network
+from ivcot_core.runtime.precision import Precision
 from ivcot_core.sampling.noise import start_noise
 from train.data.cache import PreparedData
 from train.engine.batches import BatchLoader, Schedule
@@ -34,7 +35,7 @@ def objective_and_batch(model, data, mixing=None, **options):
     network = Network.assemble(recipe.description, start.tokenizer.serialized, recipe.weights, "the test")
     draws = Schedule([entry for entry in dataset.training if entry.rows == 8], 4, mixing or Mixing(), 0).draws(0)
     ((batch, _),) = BatchLoader(dataset, network.tokenizer, 4, 0, 1, torch.device("cpu"))(draws)
-    return Objective(network, recipe, torch.float32), batch, draws, dataset
+    return Objective(network, recipe, Precision(torch.float32)), batch, draws, dataset
 
 
 @pytest.mark.parametrize("lora_rank", [0, 4])

@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -130,15 +131,21 @@ def test_an_extension_warms_up_to_the_longer_runs_rate(done, added):
     assert shares == pytest.approx([min(1, (step + 1) / warm) for step in range(added)])
 
 
-@pytest.mark.parametrize(("first", "then"), [(torch.bfloat16, torch.float32), (torch.float32, torch.bfloat16)])
+def default_to(monkeypatch, precision):
+    monkeypatch.setattr(loop, "Precision", SimpleNamespace(on=lambda device: loop.PRECISIONS[precision]))
+
+
+@pytest.mark.parametrize(
+    ("first", "then"), [("bfloat16", "float32"), ("float32", "layerwise"), ("layerwise", "bfloat16")]
+)
 def test_a_stopped_run_keeps_the_precision_that_it_began_with(base_file, data, tmp_path, monkeypatch, first, then):
     def run(native, out):
-        monkeypatch.setattr(loop, "default_dtype", lambda device: native)
+        default_to(monkeypatch, native)
         return stage(1, base_file, data, tmp_path / out, checkpointing=True)
 
     stop_after(monkeypatch, 1, lambda: run(first, "stopped"))
     assert not changed(run(first, "unbroken"), result := run(then, "stopped"))
-    assert getattr(torch, last_run(result)["precision"]) == first
+    assert last_run(result)["precision"] == first
 
 
 def test_the_grid_shows_the_users_prompts_with_their_plans_and_swaps(data, tmp_path, monkeypatch):
@@ -173,3 +180,11 @@ def test_bad_grid_prompts_are_refused_before_the_first_step(data, tmp_path, monk
     (file := tmp_path / "prompts.txt").write_text(text)
     with pytest.raises(SystemExit, match=message):
         stage(2, "demo", data, tmp_path, validate_every=every, sample_prompts=file)
+
+
+@pytest.mark.parametrize(("best", "kept"), [("bfloat16", "bfloat16"), ("layerwise", "float32")])
+def test_a_run_that_recorded_auto_goes_on_as_its_card_then_computed(monkeypatch, best, kept):
+    default_to(monkeypatch, best)
+    settings, card = loop.Stage1(model="m", data="d", out="o"), torch.device("cuda")
+    assert loop._precision(settings, card, {}) == best
+    assert loop._precision(settings, card, {"precision": "auto"}) == kept

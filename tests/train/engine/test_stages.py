@@ -19,6 +19,7 @@ from ivcot_core.loading.load import load_network
 from ivcot_core.loading.sources import Store
 from ivcot_core.model.config import Variant
 from ivcot_core.model.network import Network
+from ivcot_core.runtime.precision import Precision
 from train.data.cache import Entry
 from train.demo.generator.phases import Effort, build
 from train.engine.batches import BatchLoader, Schedule
@@ -94,7 +95,7 @@ def test_stage_1_changes_only_the_structural_inputs(base_file, stage1_file):
     assert torch.equal(base, first)
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "layerwise"])
 def test_stage_2_changes_all_but_the_language_model_and_the_vae(stage1_file, data, tmp_path, precision):
     result = stage(2, stage1_file, data, tmp_path, precision=precision, steps=2, batch_size=1, weight_decay=0)
     frozen = ("cascade.language_model.", "vae.", "tokenizer.json")
@@ -104,14 +105,29 @@ def test_stage_2_changes_all_but_the_language_model_and_the_vae(stage1_file, dat
     assert {weight.dtype for weight in load_file(result).values()} == {torch.float32, torch.uint8}
 
 
-def objective_and_batch(model, data, **options):
+def objective_and_batch(model, data, matrices=None, **options):
     start = load_network(model, Store.at(None))
     recipe = recipe_for(Stage2(model="m", data="d", out="o", **options), start)
     network = Network.assemble(recipe.description, start.tokenizer.serialized, recipe.weights, "the test")
     prepared = Dataset(Stage2(model="m", data=data, out="o"))
     loader = BatchLoader(prepared, network.tokenizer, 4, 0, 1, torch.device("cpu"))
     batch, _ = next(loader(Schedule(prepared.training, 4, Mixing(), 0).draws(0)))
-    return Objective(network, recipe, torch.float32), batch, recipe
+    torch.manual_seed(0)
+    return Objective(network, recipe, Precision(torch.float32, matrices)), batch, recipe
+
+
+@pytest.mark.parametrize("float16", [False, True], ids=["float32 products", "float16 products"])
+def test_frozen_matrices_in_16_bits_give_float32s_gradients(stage1_file, data, monkeypatch, float16):
+    monkeypatch.setattr("ivcot_core.runtime.linear.multiplies", lambda *_: float16)
+    gradients, frozen_bytes = [], []
+    for matrices in (None, torch.bfloat16):
+        objective, batch, _ = objective_and_batch(stage1_file, data, matrices, lora_rank=4)
+        objective.total(objective(batch)).backward()
+        gradients.append(torch.cat([w.grad.flatten() for w in objective.parameters() if w.requires_grad]))
+        frozen_bytes.append(sum(w.nbytes for w in objective.parameters() if not w.requires_grad))
+    assert gradients[1].dtype == torch.float32
+    assert (gradients[1] - gradients[0]).norm() < 0.02 * gradients[0].norm()
+    assert frozen_bytes[1] < 0.6 * frozen_bytes[0]
 
 
 def test_one_language_model_pass_and_no_sketch_gradient_for_the_semantic_inputs(stage1_file, data):
@@ -256,7 +272,7 @@ def test_recombinations_come_from_the_words_of_any_data(stage1_file, data, tmp_p
 
 
 @pytest.mark.parametrize("options", [{}, {"checkpointing": True, "lora_rank": 4}, {"compile": True}])
-def test_a_gpu_trains_in_bfloat16_as_in_float32(cuda, stage1_file, data, tmp_path, options):
+def test_a_gpu_trains_in_16_bits_as_in_float32(cuda, stage1_file, data, tmp_path, options):
     def validation_loss(precision):
         stage(
             2,
@@ -275,4 +291,5 @@ def test_a_gpu_trains_in_bfloat16_as_in_float32(cuda, stage1_file, data, tmp_pat
             .value
         )
 
-    assert validation_loss("bfloat16") == pytest.approx(validation_loss("float32"), rel=0.05)
+    exact = validation_loss("float32")
+    assert [validation_loss("bfloat16"), validation_loss("layerwise")] == pytest.approx([exact] * 2, rel=0.05)
