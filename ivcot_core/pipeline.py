@@ -206,7 +206,7 @@ class IVCoT:
             width, height: in pixels; by default the model's own, or in the proportions of `image` or `drawing`.
             batch: pictures for each prompt.
             seed: one for all prompts, or one for each. A prompt gets the noise that it would get alone.
-            preset: "fast" takes fewer steps, and guides only the first of them.
+            preset: "fast" takes fewer steps, spaces them more evenly, and guides only the first of them.
             steps: by default the preset's.
             cfg: the scale of classifier-free guidance.
             solver: "dpm++" or "euler".

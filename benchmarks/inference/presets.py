@@ -1,4 +1,4 @@
-"""Ways of drawing with fewer evaluations, scored on the miniature. The fast preset is chosen from this table."""
+"""Ways of drawing with fewer evaluations, scored on the miniature's hardest task: three to five objects."""
 
 import argparse
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from ivcot_core.images import to_images
 from ivcot_core.limits import DEFAULT_CFG, Solver
 from ivcot_core.sampling.noise import latent_shape, start_noise
 from ivcot_core.sampling.solver import Step, Trajectory
-from train.demo.scores.shapes import ALIKE, BOUND, PLACED, choose
+from train.demo.scores.shapes import ALIKE, choose
 from train.demo.shapes.captions import plain_caption
 from train.demo.shapes.judge import find_figures, satisfies
 from train.evaluation.statistics import Rate, seeds, table
@@ -26,6 +26,7 @@ class _Way:
     """One letter a step. G is guided; u is unguided; r reuses the last guidance; s repeats the last velocity."""
 
     steps: str
+    shift_factor: float = 1.0
     solver: Solver = "dpm++"
 
     @property
@@ -35,18 +36,17 @@ class _Way:
 
 _WAYS = [
     _Way("G" * 20),
-    _Way("G" * 8),
-    _Way("G" * 8, "euler"),
-    _Way("Gs" * 8),
-    _Way("GGGGGuuuuu"),
-    _Way("GGGGGGuuuu"),
+    _Way("G" * 10),
+    _Way("G" * 10, solver="euler"),
+    _Way("Gs" * 10),
+    _Way("Gr" * 6),
+    _Way("GGGGGGuuuuuuuu"),
+    _Way("uuGGGGGGGGuu"),
     _Way("GGGGGGGuuu"),
-    _Way("GGGGGGGGuu"),
-    _Way("GGGGuuuuuuuu"),
-    _Way("GGGGGGGGuuuu"),
-    _Way("uuGGGGGGuu"),
-    _Way("GGGGGGrrrr"),
-    _Way("GrGrGrGrGr"),
+    _Way("GGGGGGGuuu", 2 / 3),
+    _Way("GGGGGGGGuuu"),
+    _Way("GGGGGGGGuuu", 2 / 3),
+    _Way("GGGGGGGGuuu", 1 / 2),
 ]
 
 
@@ -64,13 +64,13 @@ def _draw(model: IVCoT, way: _Way, contexts: Tensor, noise: Tensor) -> list[Imag
             last["velocity"] = own if kind == "u" else own + last["guidance"]
         return last["velocity"]
 
-    trajectory = Trajectory(len(way.steps), model.description.flow_shift, way.solver)
+    trajectory = Trajectory(len(way.steps), way.shift_factor * model.description.flow_shift, way.solver)
     return to_images(model.decode(trajectory.follow(velocity, noise)))
 
 
 def _rows(model: IVCoT, pictures: int) -> Iterator[list[object]]:
     rng = Random("presets")
-    requests = [request for pool in (ALIKE, PLACED, BOUND) for request in choose(pool, pictures // 3, rng)]
+    requests = choose([request for request in ALIKE if len(request.kinds) > 2], pictures, rng)
     contexts = model.encode(list(map(plain_caption, requests))).context()
     shape = latent_shape(model.description, 1, None, None)
     noise, standard = torch.cat([start_noise(shape, seed) for seed in seeds(len(requests), rng)]), None
@@ -79,16 +79,17 @@ def _rows(model: IVCoT, pictures: int) -> Iterator[list[object]]:
         pixels = np.array(drawn, dtype=float)
         standard = pixels if standard is None else standard
         rate = Rate.of(satisfies(find_figures(p), request) for p, request in zip(drawn, requests, strict=True))
-        yield [f"`{way.steps}`", way.solver, way.evaluations, rate, f"{np.abs(pixels - standard).mean():.2f}"]
+        error = np.abs(pixels - standard).mean()
+        yield [f"`{way.steps}`", f"{way.shift_factor:.2g}", way.solver, way.evaluations, rate, f"{error:.2f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.inference.presets", description=__doc__)
     parser.add_argument("--model", default="demo", help="a model of the shapes scenes")
-    parser.add_argument("--pictures", type=int, default=360, help="for each way (default: %(default)s)")
+    parser.add_argument("--pictures", type=int, default=1000, help="for each way (default: %(default)s)")
     arguments = parser.parse_args()
     rows = list(_rows(IVCoT.load(arguments.model, device="cpu", dtype=torch.float32), arguments.pictures))
-    print(table(("Steps", "Solver", "Evaluations", "Pass rate", "Pixel error against the first row"), rows))
+    print(table(("Steps", "Shift factor", "Solver", "Evaluations", "Pass rate", "Pixel error"), rows))
 
 
 if __name__ == "__main__":

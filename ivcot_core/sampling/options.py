@@ -19,9 +19,10 @@ from ..limits import (
 class Preset(NamedTuple):
     steps: int
     guided_share: float  # only this first share of the steps evaluates the negative branch
+    shift_factor: float  # on the model's flow shift, which would make the last of few steps too long
 
 
-PRESETS = {"standard": Preset(DEFAULT_STEPS, 1.0), "fast": Preset(10, 0.7)}
+PRESETS = {"standard": Preset(DEFAULT_STEPS, 1.0, 1.0), "fast": Preset(11, 0.7, 2 / 3)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,3 +48,7 @@ class Options:
         """The guidance scale at a step, counted from zero. A scale of one is no guidance."""
         guided_steps = max(1, round(PRESETS[self.preset].guided_share * self.step_count))
         return self.cfg if step < guided_steps else 1.0
+
+    def shift(self, models_own: float) -> float:
+        """A partial run keeps the model's flow shift, so that `denoise` is the same noise level under every preset."""
+        return models_own * PRESETS[self.preset].shift_factor if self.denoise == 1 else models_own

@@ -80,7 +80,7 @@ class Run:
             prompts = (pictures // batch).unique()
             places = (pictures % batch).unique()
             yield Group(
-                Trajectory(options.step_count, self.shift, options.solver, options.denoise),
+                Trajectory(options.step_count, options.shift(self.shift), options.solver, options.denoise),
                 self.positive.rows(prompts),
                 None if self.layout is None else self.layout.rows(prompts % len(self.layout.context)),
                 torch.cat([noise_of(self.seeds[prompt])[places] for prompt in prompts.tolist()]),

@@ -10,6 +10,8 @@ from ivcot_core import IVCoT, IVCoTError
 from ivcot_core.model.autoencoder import Autoencoder
 from ivcot_core.model.denoiser import Denoiser
 from ivcot_core.runtime.fast_layers import linear_attention
+from ivcot_core.runtime.precision import Precision
+from ivcot_core.sampling.options import Options
 
 PROMPT = "two red circles"
 # The real DC-AE's kinds of block and ratios of widths, and the other way of resampling that diffusers offers.
@@ -98,11 +100,16 @@ def evaluations(model, **options):
 
 def test_the_fast_preset_takes_fewer_steps_and_guides_only_the_first(demo):
     assert evaluations(demo) == [2] * 20
-    assert evaluations(demo, preset="fast") == [2] * 7 + [1] * 3
+    assert evaluations(demo, preset="fast") == [2] * 8 + [1] * 3
     assert evaluations(demo, preset="fast", steps=1) == [2]
     assert evaluations(demo, preset="fast", steps=4, layout_from="one blue square", solver="euler") == [2, 2, 2, 1]
     with pytest.raises(IVCoTError, match="preset must be one of standard, fast, not 'quick'"):
         demo.generate(PROMPT, preset="quick")
+
+
+def test_the_fast_preset_lowers_the_shift_of_a_whole_run_only():
+    assert (Options().shift(3), Options(preset="fast").shift(3)) == (3, 2)
+    assert Options(preset="fast", denoise=0.6).shift(3) == 3
 
 
 def test_an_unknown_acceleration_is_refused():
@@ -129,10 +136,13 @@ def assert_follows_every_change(plain, quick, tolerance):
     torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
 
 
-def test_compiled_blocks_trace_whole_and_follow_every_change(monkeypatch):
+@pytest.mark.parametrize("matrices", [None, torch.bfloat16], ids=str)
+def test_compiled_blocks_trace_whole_and_follow_every_change(monkeypatch, matrices):
     """The tracing is what we are answerable for; generating kernels would take minutes and a C++ compiler."""
     compile_ = torch.compile
     monkeypatch.setattr(torch, "compile", lambda function: compile_(function, backend="eager", fullgraph=True))
+    monkeypatch.setattr(Precision, "on", lambda *_: Precision(torch.float32, matrices))
+    torch.compiler.reset()
     plain, quick = (IVCoT.load("demo", device="cpu", acceleration=choice) for choice in ("none", "compile"))
     assert_follows_every_change(plain, quick, 1e-4)
 
