@@ -59,6 +59,8 @@ class Result:
     progress: list = field(default_factory=list)
     previews: list = field(default_factory=list)
     texts: list = field(default_factory=list)
+    queued: float = field(default_factory=time.time)
+    seconds: float = 0.0  # until ComfyUI ended the run, and so without our reading of its pictures
 
     @property
     def pictures(self):
@@ -113,6 +115,7 @@ class Server:
             result.shown[data["node"]] = self._opened(output.get("pictures", []))
         elif kind in ("execution_success", "execution_error", "execution_interrupted"):
             result.status, result.error = kind, data.get("exception_message", "")
+            result.seconds = data["timestamp"] / 1000 - result.queued
 
 
 @contextmanager

@@ -10,7 +10,7 @@ _STRIP = 16  # rows of pixels
 
 def as_tensor(pictures: list[Image.Image]) -> Tensor:
     """Half a step is added to each 8-bit value, since Save Image rounds down."""
-    return ((torch.from_numpy(np.array(pictures)) + 0.5) / 255).clamp(max=1)
+    return (torch.from_numpy(np.array(pictures)) + 0.5).div_(255).clamp_(max=1)
 
 
 def _as_picture(image: Tensor) -> Image.Image:

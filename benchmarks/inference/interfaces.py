@@ -1,10 +1,9 @@
 """Each feature's time on the miniature through Python, a running ComfyUI and the command line, small and large."""
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,15 +14,17 @@ from ivcot_core import IVCoT
 from ivcot_core.edits import morph, perturb
 from train.evaluation.statistics import table
 
-from ..measuring import machine, timed
+from ..interfaces import COLUMNS, IVCOT, through_each
+from ..measuring import machine
 
 A, B = "three red circles", "five blue circles"
 _BATCHES = (1, 8)
 _DRAWING = "input/ivcot_three_circles.png"  # the template's
+_START, _MASK = "input/start.png", "input/mask.png"
 
 
 class _Feature(NamedTuple):
-    python: Callable[[IVCoT, int], object]
+    python: Callable[[IVCoT, int], list[Image.Image]]
     command: list[str]
     pictures: int = 1  # in a batch of one, as the workflow draws them
     output: int | None = None  # the one Save Image to keep, of a workflow that also draws a comparison
@@ -36,7 +37,9 @@ _FEATURES = {
         ["generate", "--prompts", "two.txt", "--structure-from", B],
         pictures=2,
     ),
-    "attention": _Feature(lambda model, n: model.attention(A, batch=n), ["attention", A]),
+    "attention": _Feature(
+        lambda model, n: [view.overlay for view in model.attention(A, batch=n)], ["attention", A], output=0
+    ),
     "morph": _Feature(
         lambda model, n: model.generate(morph(model.encode(A), model.encode(B), 6), batch=n),
         ["generate", A, "--morph-to", B],
@@ -66,34 +69,47 @@ _FEATURES = {
         lambda model, n: model.generate(A, drawing=Image.open(_DRAWING), batch=n),
         ["generate", A, "--drawing", _DRAWING],
     ),
+    "inpainting": _Feature(
+        lambda model, n: model.generate(A, image=Image.open(_START), mask=Image.open(_MASK), batch=n),
+        ["generate", A, "--image", _START, "--mask", _MASK],
+    ),
 }
 
 
-def _graph(name: str, batch: int) -> dict[str, Any]:
-    graph = workflow(name)
-    for sampler in inputs_of(graph, "IVCoTSanaSampler"):
-        sampler.update(seed=batch, batch=batch)
-    for sampler in inputs_of(graph, "IVCoTDecodePlan"):
-        sampler.update(seed=batch)
-    for sampler in inputs_of(graph, "KSampler"):
-        graph["repeat"] = node("RepeatLatentBatch", samples=sampler["latent_image"], amount=batch)
-        sampler.update(seed=batch, latent_image=["repeat", 0])
+def _inpainting() -> dict[str, Any]:
+    graph = workflow("text_to_image") | {
+        "start": node("LoadImage", image=Path(_START).name),
+        "latent": node("VAEEncode", pixels=["start", 0], vae=["1", 2]),
+        "mask": node("LoadImageMask", image=Path(_MASK).name, channel="red"),
+    }
+    inputs_of(graph, "IVCoTSanaSampler")[0].update(latent=["latent", 0], mask=["mask", 0])
+    return graph
+
+
+def _graph(name: str, batch: int, trial: int) -> dict[str, Any]:
+    graph = _inpainting() if name == "inpainting" else workflow(name)
+    for kind in ("IVCoTSanaSampler", "IVCoTDecodePlan", "KSampler"):
+        for sampler in inputs_of(graph, kind):
+            sampler["seed"] = 100 * batch + trial
+    for kind, amount in (("IVCoTSanaSampler", "batch"), ("RepeatLatentBatch", "amount")):
+        for inputs in inputs_of(graph, kind):
+            inputs[amount] = batch
     dropped = [key for key, each in graph.items() if each["class_type"] == "IVCoTShowPictures"]
     saving = sorted((key for key, each in graph.items() if each["class_type"] == "SaveImage"), key=int)
     dropped += [key for index, key in enumerate(saving) if _FEATURES[name].output not in (None, index)]
     return {key: each for key, each in graph.items() if key not in dropped}
 
 
-def _row(name: str, batch: int, model: IVCoT, server: Any, work: Path) -> list[object]:
-    feature, graph, seconds = _FEATURES[name], _graph(name, batch), dict[str, float]()
-    with timed(seconds, "python"):
-        feature.python(model, batch)
-    with timed(seconds, "node"):
-        assert server.run(graph).pictures
-    with timed(seconds, "command"):
-        flags = [*feature.command, "--batch", str(batch), "--out", "out.png", "--overwrite"]
-        subprocess.run([Path(sys.executable).with_name("ivcot"), *flags], cwd=work, check=True, capture_output=True)
-    return [f"`{name}`", batch * feature.pictures, *(f"{value:.2f} s" for value in seconds.values())]
+def _row(name: str, batch: int, model: IVCoT, server: Any) -> list[object]:
+    feature = _FEATURES[name]
+
+    def draw_and_save(_trial: int) -> None:
+        for picture in feature.python(model, batch):
+            picture.save("out.png")
+
+    command = [IVCOT, *feature.command, "--batch", batch, "--out", "out.png", "--overwrite"]
+    times = through_each(draw_and_save, server, partial(_graph, name, batch), command)
+    return [f"`{name}`", batch * feature.pictures, *times]
 
 
 def main() -> None:
@@ -101,10 +117,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, comfyui(work := Path(folder)) as server, chdir(work):
         model.save_queries("saved.queries", model.encode(A))
         (work / "two.txt").write_text(f"{A}\n{B}\n")
-        server.run(workflow("perturb"))
+        model.generate(B)[0].save(_START)
+        Image.linear_gradient("L").resize((64, 64)).save(_MASK)
         cases = [(name, batch) for name in _FEATURES for batch in _BATCHES if (name, batch) != ("decode_plan", 8)]
-        rows = [_row(*case, model, server, work) for case in cases]  # the Decode Plan node has no batch
-    print(machine(), table(("Workflow", "Pictures", "Python", "ComfyUI", "Command"), rows), sep="\n")
+        rows = [_row(*case, model, server) for case in cases]  # the Decode Plan node has no batch
+    print(machine(), table(("Workflow", "Pictures", *COLUMNS), rows), sep="\n")
 
 
 if __name__ == "__main__":

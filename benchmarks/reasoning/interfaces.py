@@ -1,91 +1,83 @@
-"""Asking and picking on the miniature through Python, a running ComfyUI and the command line, small and large."""
+"""Asking and picking through Python, a running ComfyUI and the command line, small and large."""
 
 import shutil
-import subprocess
-import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
+
+from huggingface_hub import snapshot_download
 
 from harness.comfy_server import comfyui, node
-from ivcot_core import IVCoT
+from ivcot_core import IVCoT, Judge
 from ivcot_core.images import read_picture
 from ivcot_core.reasoning import Reasoner
 from train.evaluation.statistics import table
 
-from ..measuring import machine, timed
+from ..interfaces import COLUMNS, IVCOT, through_each
+from ..measuring import machine
 
 PROMPT, QUESTION = "three red circles", "How many red circles are there?"
+_JUDGE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
-def _times(python: Callable[[], object], server: Any, graph: dict[str, Any], command: list[object]) -> list[str]:
-    seconds: dict[str, float] = {}
-    with timed(seconds, "python"):
-        python()
-    with timed(seconds, "node"):
-        assert server.run(graph).status == "execution_success"
-    with timed(seconds, "command"):
-        subprocess.run([Path(sys.executable).with_name("ivcot"), *map(str, command)], check=True, capture_output=True)
-    return [f"{value:.2f} s" for value in seconds.values()]
+def _loading(file: Path, model: str = "demo") -> dict[str, Any]:
+    """Of a fresh copy, which ComfyUI must read again."""
+    copy = Path(shutil.copy(file, file.with_stem(uuid4().hex)))
+    return {"1": node("IVCoTLoadReasoner", model=model), "2": node("LoadImage", image=copy.name)}
 
 
-def _loading(file: Path) -> dict[str, Any]:
-    return {"1": node("IVCoTLoadReasoner", model="demo"), "2": node("LoadImage", image=file.name)}
-
-
-def _asking(file: Path, length: int) -> dict[str, Any]:
-    options = {"length": length, "steps": length // 2, "gamma": 0.5, "guidance": 0.5}
-    return _loading(file) | {"3": node("IVCoTAsk", reasoner=["1", 0], image=["2", 0], question=QUESTION, **options)}
-
-
-def _ask(reasoner: Reasoner, server: Any, file: Path, length: int) -> list[str]:
-    steps = length // 2
-    command = ["ask", file, QUESTION, "--length", length, "--steps", steps]
-    return _times(
-        lambda: reasoner.ask(file, QUESTION, length=length, steps=steps, pdm=True),
+def _ask(reasoner: Reasoner, server: Any, file: Path, length: int, preset: str = "standard") -> list[str]:
+    options: dict[str, Any] = {"length": length, "steps": length // 2, "gamma": 0.5, "guidance": 0.5, "preset": preset}
+    asking = {"3": node("IVCoTAsk", reasoner=["1", 0], image=["2", 0], question=QUESTION, **options)}
+    return through_each(
+        lambda _: reasoner.ask(file, QUESTION, pdm=True, **options),
         server,
-        _asking(file, length),
-        command,
+        lambda _: _loading(file) | asking,
+        [IVCOT, "ask", file, QUESTION, *(f"--{name}={value}" for name, value in options.items())],
     )
 
 
 def _read(server: Any, file: Path) -> list[str]:
     """The part of asking that is not ours: ComfyUI's Load Image makes floats, where Pillow keeps bytes."""
-    seconds: dict[str, float] = {}
-    with timed(seconds, "python"):
-        read_picture(file)
-    graph = {"1": node("LoadImage", image=file.name), "2": node("GetImageSize", image=["1", 0])}
-    with timed(seconds, "node"):
-        assert server.run(graph | {"3": node("PreviewAny", source=["2", 0])}).status == "execution_success"
-    return [*(f"{value:.2f} s" for value in seconds.values()), ""]
+    sizing = {"3": node("GetImageSize", image=["2", 0]), "4": node("PreviewAny", source=["3", 0])}
+    return through_each(lambda _: read_picture(file), server, lambda _: _loading(file) | sizing, None)
 
 
-def _pick(reasoner: Reasoner, server: Any, file: Path, count: int) -> list[str]:
-    graph = _loading(file) | {
+def _pick(ranker: Reasoner | Judge, server: Any, file: Path, count: int, folder: Path | None = None) -> list[str]:
+    picking = {
         "3": node("RepeatImageBatch", image=["2", 0], amount=count),
         "4": node("IVCoTPickBest", reasoner=["1", 0], images=["3", 0], prompt=PROMPT),
         "5": node("PreviewAny", source=["4", 2]),
     }
-    return _times(lambda: reasoner.rank([file] * count, PROMPT), server, graph, ["pick", PROMPT, *[file] * count])
+    return through_each(
+        lambda _: ranker.rank([file] * count, PROMPT),
+        server,
+        lambda _: _loading(file, folder.name if folder else "demo") | picking,
+        [IVCOT, "pick", PROMPT, *[file] * count, f"--model={folder or 'demo'}"],
+    )
 
 
 def main() -> None:
     reasoner, (picture,) = Reasoner.load("demo", device="cpu"), IVCoT.load("demo", device="cpu").generate(PROMPT)
-    with tempfile.TemporaryDirectory() as folder, comfyui(Path(folder)) as server:
-        small, medium, large = files = [Path(folder, "input", f"{side}.png") for side in (64, 1024, 4096)]
+    with tempfile.TemporaryDirectory() as work, comfyui(Path(work)) as server:
+        small, medium, large = files = [Path(work, "input", f"{side}.png") for side in (64, 1024, 4096)]
         for file in files:
             picture.resize((int(file.stem),) * 2).save(file)
-        reasoner.ask(small, QUESTION)
-        server.run(_asking(small, 16))
+        downloaded = snapshot_download(_JUDGE, ignore_patterns="onnx/*")
+        folder = shutil.copytree(downloaded, Path(work, "models", "ivcot", "judge"))
+        judge = Judge.load(folder, device="cpu")
         rows = [
             ["Ask, 64 px, 64/32", *_ask(reasoner, server, small, 64)],
             ["Ask, 4096 px, 256/128", *_ask(reasoner, server, large, 256)],
-            ["Of that, reading the file", *_read(server, Path(shutil.copy(large, large.with_stem("copy"))))],
+            ["The same, fast preset", *_ask(reasoner, server, large, 256, "fast")],
+            ["Of that, reading the file", *_read(server, large)],
             ["Pick, 4 of 64 px", *_pick(reasoner, server, small, 4)],
             ["Pick, 64 of 1024 px", *_pick(reasoner, server, medium, 64)],
+            ["Pick with SmolVLM-256M, 2 of 64 px", *_pick(judge, server, small, 2, folder)],
+            ["Pick with SmolVLM-256M, 8 of 1024 px", *_pick(judge, server, medium, 8, folder)],
         ]
-    print(machine(), table(("Task", "Python", "ComfyUI", "Command"), rows), sep="\n")
+    print(machine(), table(("Task", *COLUMNS), rows), sep="\n")
 
 
 if __name__ == "__main__":
