@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from harness.random_model import empty_network
@@ -29,11 +28,9 @@ def _count(run: Callable[[], object]) -> int:
 
 
 def picture_operations(description: Description, size: int) -> Operations:
-    network = empty_network(description)
-    with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
-        fakes = {name: torch.empty(w.shape, dtype=torch.bfloat16) for name, w in network.state_dict().items()}
-        network.load_state_dict(fakes, assign=True)
-        latents = torch.empty(latent_shape(description, 1, size, size), dtype=torch.bfloat16)
+    network = empty_network(description).to("meta")
+    with torch.device("meta"), torch.no_grad():
+        latents = torch.empty(latent_shape(description, 1, size, size))
         context = latents.new_empty(1, 2 * description.semantic_queries, description.transformer["caption_channels"])
         sources = network.denoiser.precompute(context)
         return Operations(

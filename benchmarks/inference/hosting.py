@@ -4,6 +4,7 @@ import argparse
 import re
 import statistics
 import tempfile
+import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -66,6 +67,7 @@ def main() -> None:
             times["Python"].append(python_seconds(partial(draw_and_save, prompt)))
             for name, template in _TEMPLATES.items():
                 times[name].append(comfyui_seconds(server, _graph(template, f"{prompt} {name[0]}", int8, **options)))
+                time.sleep(1)  # ComfyUI collects its garbage after a run, and would slow the next
         flags = [f"--{name}={value}" for name, value in (options | {"model": file, "out": work / "c.png"}).items()]
         command = command_seconds([IVCOT, "generate", _PROMPTS[0], *flags, *["--int8"] * int8])
         (start_up,) = re.findall(r"([\d.]+) seconds: .*IV-CoT", (work / "log.txt").read_text())

@@ -145,7 +145,7 @@ def main() -> None:
     add("--sizes", type=int, nargs="+", default=[1024, 512], help="in pixels")
     add("--batches", type=int, nargs="+", default=[1] if on_a_cpu else [1, 4], help="pictures at once")
     add("--steps", type=int, default=DEFAULT_STEPS, help="of all but the fast preset")
-    add("--repeats", type=int, default=1 if on_a_cpu else 3, help="timed pictures, of which the median is given")
+    add("--repeats", type=int, default=3, help="timed pictures, of which the median is given")
     add("--only", nargs="+", choices=_CONTENDERS, default=usual, metavar="NAME", help="contenders, the peers first")
     add("--minutes", type=float, default=60, help="no row is begun after this long")
     arguments = parser.parse_args()

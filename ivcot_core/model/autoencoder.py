@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from ..errors import IVCoTError
 from ..runtime.diffusers_layers import MultiscaleAttention, faster_layer
 from ..runtime.fast_layers import replace_layers
+from ..runtime.tiling import channels_last, tiled, within_memory
 from .config import Config
-from .tiling import tiled, within_memory
 
 TILE_PIXELS = 1024
 
@@ -41,10 +41,6 @@ def _reach(stages: nn.ModuleList) -> int:
     return math.ceil(sum(reach * 2 ** (depth - len(stages)) for depth, reach in enumerate(pixels)))
 
 
-def _channels_last(features: Tensor) -> Tensor:
-    return features.contiguous(memory_format=torch.channels_last)
-
-
 class Autoencoder(nn.Module):
     """`encode` and `decode` use unscaled latents, as ComfyUI does. `to_latents` and `to_pixels` use the denoiser's."""
 
@@ -65,9 +61,9 @@ class Autoencoder(nn.Module):
     def encode(self, pixels: Tensor, tile: int = TILE_PIXELS) -> Tensor:
         encoder, split = self.encoder, _fine_stages(self.encoder.down_blocks)
         fine, cell = encoder.down_blocks[:split], 2**split
-        convolve, pixels = nn.Sequential(encoder.conv_in, *fine), _channels_last(pixels)
+        convolve, pixels = nn.Sequential(encoder.conv_in, *fine), channels_last(pixels)
         features = within_memory(partial(tiled, convolve, pixels, (cell, 1), _reach(fine)), tile // cell)
-        features = nn.Sequential(*encoder.down_blocks[split:])(_channels_last(features))
+        features = nn.Sequential(*encoder.down_blocks[split:])(channels_last(features))
         latents = encoder.conv_out(features)
         if encoder.out_shortcut:
             latents = latents + features.unflatten(1, (latents.shape[1], -1)).mean(dim=2)
@@ -84,7 +80,7 @@ class Autoencoder(nn.Module):
         features = decoder.conv_in(latents)
         if decoder.in_shortcut:
             features = features + latents.repeat_interleave(decoder.in_shortcut_repeats, dim=1)
-        features = nn.Sequential(*decoder.up_blocks[split:][::-1])(_channels_last(features))
+        features = nn.Sequential(*decoder.up_blocks[split:][::-1])(channels_last(features))
 
         def convolve(features: Tensor) -> Tensor:
             normed = decoder.norm_out(nn.Sequential(*fine[::-1])(features).movedim(1, -1)).movedim(-1, 1)

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from .fast_layers import Doubling, Pointwise, RMSNorm, linear_attention, recast
-
-_HIDDEN_AT_ONCE = 12 << 20
+from .tiling import in_pieces
 
 
 def _silu(fresh: Tensor) -> Tensor:
@@ -42,6 +41,9 @@ class Upsampling(nn.Module):
         self.conv, self.repeats = recast(stock.conv, Doubling), stock.repeats
 
     def forward(self, features: Tensor) -> Tensor:
+        return in_pieces(self._double, features, 4 * self.conv.out_channels, reach=1, scale=2)
+
+    def _double(self, features: Tensor) -> Tensor:
         """The shortcut is a pixel shuffle of the repeated channels."""
         doubled = rearrange(self.conv(features), "b c (h dy) (w dx) -> b h dy w dx c", dy=2, dx=2)
         repeated = features.movedim(1, -1).repeat_interleave(self.repeats, dim=-1)
@@ -56,11 +58,7 @@ class GatedFeedForward(nn.Module):
         self.norm, self.residual = stock.norm, stock.residual_connection
 
     def forward(self, features: Tensor) -> Tensor:
-        """A CPU takes few pictures at once: a large hidden layer is fetched from the system afresh, page by page."""
-        at_once = _HIDDEN_AT_ONCE // (features[0, 0].numel() * self.conv_depth.in_channels)
-        if not features.is_cpu or at_once >= len(features):
-            return self._feed(features)
-        return torch.cat([self._feed(some).movedim(1, -1) for some in features.split(max(1, at_once))]).movedim(-1, 1)
+        return in_pieces(self._feed, features, self.conv_depth.in_channels, reach=1)
 
     def _feed(self, features: Tensor) -> Tensor:
         hidden, gate = self.conv_depth(_silu(self.conv_inverted(features))).chunk(2, dim=1)
@@ -78,6 +76,9 @@ class ResidualBlock(nn.Module):
         self.conv1, self.conv2, self.norm = stock.conv1, stock.conv2, stock.norm
 
     def forward(self, features: Tensor) -> Tensor:
+        return in_pieces(self._add_change, features, self.conv1.out_channels, reach=2)
+
+    def _add_change(self, features: Tensor) -> Tensor:
         change = self.conv2(_silu(self.conv1(features)))
         return self.norm(change.movedim(1, -1)).movedim(-1, 1).add_(features)
 

@@ -1,5 +1,8 @@
 """The faster layers, tiling and the accelerations, each against the plain way."""
 
+from functools import partial
+from unittest.mock import patch
+
 import pytest
 import torch
 from diffusers import AutoencoderDC, SanaTransformer2DModel
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 from ivcot_core import IVCoT, IVCoTError
 from ivcot_core.model.autoencoder import Autoencoder
 from ivcot_core.model.denoiser import Denoiser
+from ivcot_core.runtime import tiling
 from ivcot_core.runtime.fast_layers import linear_attention
 from ivcot_core.runtime.precision import Precision
 from ivcot_core.sampling.options import Options
@@ -44,6 +48,26 @@ def test_whole_or_tiled_the_autoencoder_equals_diffusers(autoencoders, batch, ro
     latents, pixels = noise(batch, 4, rows, columns), noise(batch, 3, 8 * rows, 8 * columns)
     torch.testing.assert_close(ours.decode(latents, tile), stock.decode(latents).sample, atol=2e-4, rtol=1e-4)
     torch.testing.assert_close(ours.encode(pixels, tile), stock.encode(pixels).latent, atol=2e-4, rtol=1e-4)
+
+
+@given(st.integers(1, 3), st.integers(1, 7), st.integers(1, 7), st.sampled_from([20_000, 70_000]))
+def test_layers_that_a_cpu_runs_in_pieces_equal_diffusers(autoencoders, batch, rows, columns, budget):
+    stock, ours = autoencoders
+    latents, pixels = noise(batch, 4, rows, columns), noise(batch, 3, 8 * rows, 8 * columns)
+    with patch.object(tiling, "_BYTES_AT_ONCE", budget):
+        torch.testing.assert_close(ours.decode(latents), stock.decode(latents).sample, atol=2e-4, rtol=1e-4)
+        torch.testing.assert_close(ours.encode(pixels), stock.encode(pixels).latent, atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("positions", [4, 24, 50])
+def test_a_denoiser_that_runs_in_pieces_draws_the_same_latents(sana15, monkeypatch, positions):
+    model, sizes = sana15.model, []
+    draw = partial(model.sample, PROMPT, width=192, height=128, batch=2, steps=2)
+    whole, hidden = draw(), model.network.denoiser.transformer.transformer_blocks[0].ff.conv_depth
+    monkeypatch.setattr(tiling, "_BYTES_AT_ONCE", positions * hidden.in_channels * 4)
+    with hidden.register_forward_pre_hook(lambda _, inputs: sizes.append(inputs[0][:, 0].numel())):
+        torch.testing.assert_close(draw(), whole, atol=1e-4, rtol=1e-4)
+    assert max(sizes) == {4: 12, 24: 24, 50: 48}[positions]  # a tile has its margin too
 
 
 def test_decoding_tiles_by_itself_when_memory_runs_out(demo):
