@@ -10,17 +10,21 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+import comfy.hooks
 import comfy.lora
 import comfy.sd
+import folder_paths
 import torch
 from torch import Tensor
 
 from ...ivcot_core.errors import IVCoTError
-from ...ivcot_core.loading.weights import Weights
+from ...ivcot_core.loading.weights import Weights, read_metadata
 from ...ivcot_core.runtime.int8 import SCALE_BYTES
 from .model import IVCoTSana
+from .upstream import running_node
 from .wrapping import wrap
 
 _OURS = "diffusion_model.denoiser.transformer."
@@ -36,6 +40,12 @@ class _SanaKeys(dict[str, str]):
     """ComfyUI's map from an adapter's names to a model's, where that model is ours."""
 
     model: IVCoTSana
+
+
+class _Adapter(dict[str, Tensor]):
+    """An adapter's tensors, with the header of their file."""
+
+    header: dict[str, str]
 
 
 def _settings(metadata: dict[str, str]) -> dict[str, Any]:
@@ -105,10 +115,24 @@ def _renamed(lora: Weights, model: IVCoTSana, settings: dict[str, Any]) -> Weigh
 
 
 def _with_header(stock: Callable[..., Any], model: Any, clip: Any, lora: Weights, *arguments: Any, **named: Any) -> Any:
-    """Of the loaders, only Load LoRA reads the file's header."""
+    """Load LoRA hands over the header itself, even if its file's name comes through a link."""
     if model is not None and isinstance(model.model, IVCoTSana):
         lora = _renamed(lora, model.model, _settings(named.get("lora_metadata") or {}))
     return stock(model, clip, lora, *arguments, **named)
+
+
+def _running_loaders_header() -> dict[str, str]:
+    """The bypass and hook loaders drop it."""
+    name = node.inputs.get("lora_name") if (node := running_node()) else None
+    file = isinstance(name, str) and name.lower().endswith(".safetensors") and folder_paths.get_full_path("loras", name)
+    return read_metadata(Path(file)) if file else {}
+
+
+def _hook_with_header(stock: Callable[..., Any], lora: Weights, *arguments: Any, **named: Any) -> Any:
+    """A hook meets its model only in the sampler, and so carries the header there."""
+    adapter = _Adapter(lora)
+    adapter.header = _running_loaders_header()
+    return stock(adapter, *arguments, **named)
 
 
 def _marked_keys(stock: Callable[..., dict[str, str]], model: Any, *arguments: Any, **named: Any) -> dict[str, str]:
@@ -123,7 +147,8 @@ def _patches(stock: Callable[..., Any], lora: Weights, to_load: dict[str, str], 
     """Every loader comes here, the bypass and hook loaders too."""
     if not isinstance(to_load, _SanaKeys):
         return stock(lora, to_load, *arguments, **named)
-    patches = stock(_renamed(lora, to_load.model, {}), to_load, *arguments, **named)
+    header = lora.header if isinstance(lora, _Adapter) else _running_loaders_header()
+    patches = stock(_renamed(lora, to_load.model, _settings(header)), to_load, *arguments, **named)
     if not any(name.startswith(_OURS) for name in patches):
         raise IVCoTError("No layer of this LoRA is one of Sana's. Use a LoRA, LoKr or LoHa that was trained on Sana.")
     return patches
@@ -133,5 +158,6 @@ def _patches(stock: Callable[..., Any], lora: Weights, to_load: dict[str, str], 
 def accept_sana_loras() -> None:
     loss = "Sana LoRAs may not apply"
     wrap(comfy.sd, "load_lora_for_models", _with_header, loss)
+    wrap(comfy.hooks, "create_hook_lora", _hook_with_header, "Sana LoRAs may have the wrong strength as hooks")
     wrap(comfy.lora, "model_lora_keys_unet", _marked_keys, loss)
     wrap(comfy.lora, "load_lora", _patches, loss)

@@ -9,7 +9,7 @@ from comfy.model_sampling import CONST, ModelSamplingDiscreteFlow, ModelSampling
 from ...ivcot_core.errors import IVCoTError
 from ..conditioning import KEY
 from .regions import LIMITING_KEYS
-from .upstream import MODEL_SOCKETS, upstream
+from .upstream import MODEL_SOCKETS, running_node, upstream
 
 # These change nothing that can be seen from the model, or only what one architecture reads.
 _FOR_OTHER_MODELS = {
@@ -18,6 +18,7 @@ _FOR_OTHER_MODELS = {
     *("LTXVModalityGuidance", "LTXVSpatioTemporalGuidance", "UNetTemporalAttentionMultiply"),
 }
 _WHOLE_MERGES = {"ModelMergeSimple", "ModelMergeAdd", "ModelMergeSubtract"}
+_READING_WEIGHTS = {"LoraSave", "TrainLoraNode"}
 _CONDITIONING_KEYS = {
     *(KEY, "cross_attn", "model_conds", "uuid", "hooks", "default", "prompt_type"),
     *(*LIMITING_KEYS, "strength", "mask_strength", "set_area_to_bounds"),
@@ -41,6 +42,12 @@ def check_model(patcher: ModelPatcher) -> None:
         merged = [source[0][0] for _, source, *_ in patches if isinstance(source, list)]
         if any(len(weight) != len(patcher.get_model_object(name)) for weight in merged):
             raise IVCoTError("The merged models have different sizes of Sana. Merge models of one size.")
+
+
+def refuse_int8(*_: object) -> None:
+    """These nodes would take an int8 matrix's rotated levels and scales for weights, and make a useless LoRA."""
+    if (node := running_node()) and node.kind in _READING_WEIGHTS:
+        raise IVCoTError(f"Switch int8 off in Load IV-CoT. {node.title} cannot read int8 weights.")
 
 
 def check_precision(forced: torch.dtype | None, loaded: torch.dtype) -> None:

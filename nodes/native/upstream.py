@@ -1,4 +1,4 @@
-"""The nodes that made the running node's model or latent. Some stock nodes leave no other trace."""
+"""The running node, and those that made its model or latent. Some stock nodes leave no other trace."""
 
 import re
 from collections.abc import Iterator
@@ -19,18 +19,24 @@ class Node(NamedTuple):
     inputs: dict[str, Any]
 
 
+def _node(node_id: str) -> Node:
+    node = get_progress_state().dynprompt.get_node(node_id)
+    return Node(node["class_type"], node.get("_meta", {}).get("title", node["class_type"]), node["inputs"])
+
+
+def running_node() -> Node | None:
+    return None if (running := get_executing_context()) is None else _node(running.node_id)
+
+
 def upstream(sockets: re.Pattern[str]) -> Iterator[Node]:
     """Follow the links into `sockets`, back to a loader or to an earlier sampler, which has looked further itself."""
     if (running := get_executing_context()) is None:
         return
-    graph = get_progress_state().dynprompt
     waiting, seen = [running.node_id], set()
     while waiting:
-        for socket, link in graph.get_node(waiting.pop())["inputs"].items():
+        for socket, link in _node(waiting.pop()).inputs.items():
             if sockets.match(socket) and is_link(link) and link[0] not in seen:
                 seen.add(link[0])
-                node = graph.get_node(link[0])
-                kind, inputs = node["class_type"], node["inputs"]
-                yield Node(kind, node.get("_meta", {}).get("title", kind), inputs)
-                if sockets is MODEL_SOCKETS or _SAMPLER_SOCKETS.isdisjoint(inputs):
+                yield (node := _node(link[0]))
+                if sockets is MODEL_SOCKETS or _SAMPLER_SOCKETS.isdisjoint(node.inputs):
                     waiting.append(link[0])

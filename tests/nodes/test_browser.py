@@ -8,7 +8,7 @@ from comfy_server import ROOT, workflow
 from frontend import graph_after, open_workflow, run, set_widget, shoot
 
 NAMES = sorted(path.stem for path in (ROOT / "workflows").glob("*.json"))
-TEACHING_TIMEOUT = 900_000
+TEACHING_TIMEOUT = 280_000
 IN_VIEW = "() => [...app.canvas.ds.visible_area]"
 BOXES = "() => app.graph.nodes.map(node => [node.title, [...node.getBounding()]])"
 

@@ -70,7 +70,9 @@ def test_a_diffusers_lora_has_the_strength_that_its_header_gives(server, demo, l
     layers = {name.removeprefix("base_model.model."): w for name, w in get_peft_model_state_dict(model).items()}
     file, settings = f"diffusers {rslora}.safetensors", model.peft_config["default"].to_dict()
     SanaPipeline.save_lora_weights(loras, layers, weight_name=file, transformer_lora_adapter_metadata=settings)
-    assert_same(server.run(graph_with(file)).pictures, merged_by_peft(model).generate(PROMPT, steps=STEPS))
+    expected = merged_by_peft(model).generate(PROMPT, steps=STEPS, solver="euler")
+    for loader in LOADERS:
+        assert_same(server.run(through(loader, file)).pictures, expected)
 
 
 def through(loader, lora, **load):

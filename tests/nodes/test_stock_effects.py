@@ -230,3 +230,13 @@ def test_differential_diffusion_opens_a_grey_mask_late(rig, which):
     (start,) = rig.decode({}, ["latent", 0]).pictures
     assert late != blended
     assert distance(*late, start) < distance(*rig.plain[which], start) / 2
+
+
+def test_nodes_that_make_a_lora_refuse_int8_weights(rig):
+    quantised = {"0": node("IVCoTLoad", model=rig.file, int8=True)}
+    assert rig.draw("ours", quantised).pictures  # and so ComfyUI has no need to load it again
+    extracting = {"1": rig.filled("LoraSave", model_diff=["0", 0], filename_prefix="int8")}
+    training = {"train": rig.filled("TrainLoraNode", steps=1), "1": rig.filled("SaveLoRA", lora=["train", 0])}
+    for nodes in (extracting, training):
+        assert "Switch int8 off" in rig.server.run(rig.sources() | quantised | nodes).error
+    assert not list((rig.server.base / "output").glob("int8*"))
