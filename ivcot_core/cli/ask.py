@@ -67,9 +67,10 @@ def _check_figure(arguments: argparse.Namespace) -> None:
         refuse_existing(figure, "add --overwrite")
 
 
-def _save_figure(figure: "Image.Image", path: Path) -> None:
-    with atomic_write(path) as partial:
-        figure.save(partial, PICTURE_FORMATS[path.suffix.lower()], quality=95)
+def _save_figure(figure: "Image.Image", arguments: argparse.Namespace) -> None:
+    _check_figure(arguments)  # a file may have appeared meanwhile
+    with atomic_write(arguments.figure) as partial:
+        figure.save(partial, PICTURE_FORMATS[arguments.figure.suffix.lower()], quality=95)
 
 
 def _ask(arguments: argparse.Namespace) -> None:
@@ -90,7 +91,7 @@ def _ask(arguments: argparse.Namespace) -> None:
     for note in reply.notes:
         print(note, file=sys.stderr)
     if arguments.figure:
-        _save_figure(unmasking_figure(reply), arguments.figure)
+        _save_figure(unmasking_figure(reply), arguments)
 
 
 def _pick(arguments: argparse.Namespace) -> None:
@@ -111,7 +112,7 @@ def _pick(arguments: argparse.Namespace) -> None:
         faults = ["{file}: {fault}".format(**row) for row in rows if row["fault"]]
         print(*faults, ranking.summary, sep="\n", file=sys.stderr)
     if arguments.figure:
-        _save_figure(ranking_sheet(ranking, paths), arguments.figure)
+        _save_figure(ranking_sheet(ranking, paths), arguments)
 
 
 def _add_output_flags(command: argparse.ArgumentParser, in_json: str, in_figure: str) -> None:

@@ -1,1 +1,1 @@
-"""Running any module well on the hardware at hand: devices, precision, fast layers and compilation."""
+"""Running any module well on the hardware at hand: devices, precision, fast layers, tiling and compilation."""

@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from ivcot_core import IVCoT
@@ -9,6 +10,7 @@ from ivcot_core.errors import exit_with_message
 from ivcot_core.files import atomic_write, refuse_existing
 from ivcot_core.reasoning import Reasoner
 
+from ..processes import require_one_process
 from .generator.phases import Effort, build
 from .reasoner.build import ReasonerEffort, build_reasoner
 from .scores.reasoner import topics_table
@@ -23,7 +25,12 @@ def _copy(source: Path, target: Path) -> None:
             shutil.copyfile(file, partial)
 
 
-def main() -> None:
+def _check_out(arguments: argparse.Namespace) -> None:
+    if arguments.out and not arguments.overwrite:
+        refuse_existing(arguments.out, "add --overwrite")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m train.demo", description=__doc__)
     add = parser.add_argument
     add("miniature", nargs="?", choices=("generator", "reasoner"), default="generator", help="default: %(default)s")
@@ -31,16 +38,17 @@ def main() -> None:
     add("--out", type=Path, help="also copy it here: a file or folder in ivcot_core/bundled")
     add("--overwrite", action="store_true", help="replace --out if it exists")
     add("--effort", type=float, default=1.0, help="scales every phase; 0.002 only tries the machinery")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     with exit_with_message():
-        if arguments.out and not arguments.overwrite:
-            refuse_existing(arguments.out, "add --overwrite")
+        require_one_process()
+        _check_out(arguments)
         effort = Effort().scaled(arguments.effort)
         if arguments.miniature == "reasoner":
             result = build_reasoner(arguments.work, ReasonerEffort().scaled(arguments.effort))
         else:
             result = build(arguments.work, effort)
         if arguments.out:
+            _check_out(arguments)  # a file may have appeared meanwhile
             _copy(result, arguments.out)
         if arguments.miniature == "reasoner":
             print(topics_table(Reasoner.load(result), effort.scoring, seed=0))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ivcot_core import IVCoT
+from ivcot_core.files import refuse_existing
 from ivcot_core.loading.checkpoint import write_checkpoint
 from ivcot_core.loading.load import load_network
 from ivcot_core.loading.sources import Location, Store
@@ -28,6 +29,7 @@ def store_steering(model: IVCoT, trials: list[SwapTrial], source: Location, out:
     best = max(_CANDIDATES, key=lambda steering: rates[steering].passed)
     best = best if rates[best].interval[0] > rates[NEUTRAL].interval[1] else NEUTRAL
     network = load_network(source, store)
+    refuse_existing(out, "delete it")  # it may have appeared meanwhile
     write_checkpoint(
         out, replace(network.description, swap_steering=best), network.tokenizer.serialized, network.state_dict()
     )

@@ -13,6 +13,7 @@ from comfy_server import ROOT
 from training_kit import assert_same_update, saves, stage, stage_flags
 
 from train import evaluate, publish
+from train.demo import __main__ as demo
 from train.engine.flags import CONFIGS
 from train.processes import srun_variables
 from train.records import exclusive
@@ -128,6 +129,7 @@ def test_commands_that_cannot_share_their_work_refuse_several_processes(tmp_path
         (evaluate, ["latency", "demo"]),
         (evaluate, ["compare", "demo", "--out", str(tmp_path / "figure.png")]),
         (publish, ["--model", "demo", "--to", "someone/plans", "--dry-run"]),
+        (demo, ["--work", str(tmp_path)]),
     ]:
         with pytest.raises(SystemExit, match="one process, and 2 were started"):
             command.main(words)

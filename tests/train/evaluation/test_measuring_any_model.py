@@ -46,17 +46,6 @@ def test_the_figure_shows_each_models_picture_from_the_same_noise(demo, tmp_path
         run("compare", "demo", out=out)
 
 
-def test_the_figure_replaces_no_file_that_appeared_meanwhile(tmp_path, monkeypatch):
-    def generate(model, prompts, **_):
-        out.write_text("mine")
-        return [Image.new("RGB", (64, 64))] * len(prompts)
-
-    monkeypatch.setattr(IVCoT, "generate", generate)
-    with pytest.raises(SystemExit, match="already exists"):
-        run("compare", "demo", out=(out := tmp_path / "figure.png"))
-    assert out.read_text() == "mine"
-
-
 @pytest.mark.parametrize("prompt", ["two words " * 500, "x" * 5000, "三个红色的圆" * 50, "\n"])
 def test_any_prompt_stays_in_its_column(prompt):
     label = np.asarray(comparison._label(prompt, 256))

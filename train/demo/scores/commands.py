@@ -31,6 +31,7 @@ def _shapes(arguments: argparse.Namespace) -> None:
     print(shapes_table(outcomes))
     failed = [(f"{o.task}: {plain_caption(o.request)}", [o.picture]) for o in outcomes if not o.passed]
     if arguments.failures and failed:
+        refuse_existing(arguments.failures, "delete it")  # it may have appeared meanwhile
         save_sheet(arguments.failures, shown := failed[:: -(-len(failed) // _FAILURES_SHOWN)])
         print(f"{arguments.failures} shows {len(shown)} of the {len(failed)} failures.")
 

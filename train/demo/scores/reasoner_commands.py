@@ -29,6 +29,7 @@ def _psp_vrg(arguments: argparse.Namespace) -> None:
     results = run_ablation(reasoner_from(arguments), arguments.questions, arguments.seed, length, steps)
     print(ablation_table(results))
     if arguments.figure:
+        refuse_existing(arguments.figure, "delete it")  # it may have appeared meanwhile
         with atomic_write(arguments.figure) as partial:
             ablation_figure(results, steps).save(partial, "PNG")
 
