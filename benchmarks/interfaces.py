@@ -1,17 +1,34 @@
 """Timing one job through Python, a running ComfyUI and the command line."""
 
+import shutil
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
+
+from harness.comfy_server import comfyui
+from ivcot_core.runtime.devices import default_device
 
 from .measuring import timed
 
 COLUMNS = "Python", "ComfyUI", "Command"
 IVCOT = Path(sys.executable).with_name("ivcot")
+
+
+def serving(base: Path) -> AbstractContextManager[Any]:
+    """ComfyUI on the device that Python and the command choose."""
+    return comfyui(base, ["--cpu"] * (default_device().type == "cpu"))
+
+
+def fresh_copy(file: Path) -> str:
+    """The name of a copy of an input file, which ComfyUI must read again."""
+    return Path(shutil.copy(file, file.with_stem(uuid4().hex))).name
 
 
 def python_seconds(job: Callable[[], object]) -> float:
@@ -24,6 +41,7 @@ def python_seconds(job: Callable[[], object]) -> float:
 def comfyui_seconds(server: Any, graph: dict[str, Any]) -> float:
     result = server.run(graph)
     assert result.status == "execution_success", result.error
+    time.sleep(1)  # ComfyUI collects its garbage after a run, and would slow the next
     return result.seconds
 
 

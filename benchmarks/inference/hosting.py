@@ -4,7 +4,6 @@ import argparse
 import re
 import statistics
 import tempfile
-import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -12,13 +11,13 @@ from typing import Any
 
 import torch
 
-from harness.comfy_server import comfyui, inputs_of, node, workflow
+from harness.comfy_server import inputs_of, node, workflow
 from harness.random_model import random_network
 from ivcot_core import IVCoT
 from ivcot_core.runtime.devices import default_device
 from train.evaluation.statistics import table
 
-from ..interfaces import IVCOT, comfyui_seconds, command_seconds, python_seconds
+from ..interfaces import IVCOT, comfyui_seconds, command_seconds, python_seconds, serving
 from ..measuring import machine
 
 _FILE = "random.safetensors"
@@ -54,7 +53,7 @@ def main() -> None:
     arguments = parser.parse_args()
     int8, times = arguments.int8, defaultdict(list)
     options = {"width": arguments.size, "height": arguments.size, "batch": arguments.batch, "steps": arguments.steps}
-    with tempfile.TemporaryDirectory() as folder, comfyui(work := Path(folder), ["--cpu"] * reduced) as server:
+    with tempfile.TemporaryDirectory() as folder, serving(work := Path(folder)) as server:
         file = work / "models" / "ivcot" / _FILE
         IVCoT(random_network(torch.bfloat16, depth=arguments.depth), "cpu", torch.bfloat16).save(file)
         model = IVCoT.load(file, int8=int8)
@@ -67,7 +66,6 @@ def main() -> None:
             times["Python"].append(python_seconds(partial(draw_and_save, prompt)))
             for name, template in _TEMPLATES.items():
                 times[name].append(comfyui_seconds(server, _graph(template, f"{prompt} {name[0]}", int8, **options)))
-                time.sleep(1)  # ComfyUI collects its garbage after a run, and would slow the next
         flags = [f"--{name}={value}" for name, value in (options | {"model": file, "out": work / "c.png"}).items()]
         command = command_seconds([IVCOT, "generate", _PROMPTS[0], *flags, *["--int8"] * int8])
         (start_up,) = re.findall(r"([\d.]+) seconds: .*IV-CoT", (work / "log.txt").read_text())

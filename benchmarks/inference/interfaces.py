@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from harness.comfy_server import comfyui, inputs_of, node, workflow
+from harness.comfy_server import inputs_of, node, workflow
 from ivcot_core import IVCoT
 from ivcot_core.edits import morph, perturb
 from train.evaluation.statistics import table
 
-from ..interfaces import COLUMNS, IVCOT, through_each
+from ..interfaces import COLUMNS, IVCOT, fresh_copy, serving, through_each
 from ..measuring import machine
 
 A, B = "three red circles", "five blue circles"
 _BATCHES = (1, 8)
 _DRAWING = "input/ivcot_three_circles.png"  # the template's
-_START, _MASK = "input/start.png", "input/mask.png"
+_START, _MASK, _QUERIES = "input/start.png", "input/mask.png", "input/saved.queries"
 
 
 class _Feature(NamedTuple):
@@ -61,9 +61,9 @@ _FEATURES = {
     "layout_then_look": _Feature(
         lambda model, n: model.generate(A, layout_from=B, batch=n), ["generate", A, "--layout-from", B]
     ),
-    "save_queries": _Feature(
-        lambda model, n: model.generate(model.load_queries("saved.queries"), batch=n),
-        ["generate", "--queries", "saved.queries"],
+    "saved queries": _Feature(
+        lambda model, n: model.generate(model.load_queries(_QUERIES), batch=n),
+        ["generate", "--queries", _QUERIES],
     ),
     "from_drawing": _Feature(
         lambda model, n: model.generate(A, drawing=Image.open(_DRAWING), batch=n),
@@ -86,8 +86,19 @@ def _inpainting() -> dict[str, Any]:
     return graph
 
 
+def _saved_queries() -> dict[str, Any]:
+    return workflow("text_to_image") | {
+        "2": node("IVCoTLoadQueries", encoder=["1", 1], file=f"{Path(_QUERIES).name} [input]")
+    }
+
+
 def _graph(name: str, batch: int, trial: int) -> dict[str, Any]:
-    graph = _inpainting() if name == "inpainting" else workflow(name)
+    """Each has prompts, files and a seed that ComfyUI has not seen, so that it reuses nothing but the model."""
+    graph = {"inpainting": _inpainting, "saved queries": _saved_queries}.get(name, partial(workflow, name))()
+    for inputs in inputs_of(graph, "IVCoTEncodeCascade"):
+        inputs["prompt"] += " " * (batch + trial)
+    for inputs in inputs_of(graph, "LoadImage") + inputs_of(graph, "LoadImageMask"):
+        inputs["image"] = fresh_copy(Path("input", inputs["image"]))
     for kind in ("IVCoTSanaSampler", "IVCoTDecodePlan", "KSampler"):
         for sampler in inputs_of(graph, kind):
             sampler["seed"] = 100 * batch + trial
@@ -113,9 +124,9 @@ def _row(name: str, batch: int, model: IVCoT, server: Any) -> list[object]:
 
 
 def main() -> None:
-    model = IVCoT.load("demo", device="cpu")
-    with tempfile.TemporaryDirectory() as folder, comfyui(work := Path(folder)) as server, chdir(work):
-        model.save_queries("saved.queries", model.encode(A))
+    model = IVCoT.load("demo")
+    with tempfile.TemporaryDirectory() as folder, serving(work := Path(folder)) as server, chdir(work):
+        model.save_queries(_QUERIES, model.encode(A))
         (work / "two.txt").write_text(f"{A}\n{B}\n")
         model.generate(B)[0].save(_START)
         Image.linear_gradient("L").resize((64, 64)).save(_MASK)

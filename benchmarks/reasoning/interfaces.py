@@ -4,17 +4,16 @@ import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from huggingface_hub import snapshot_download
 
-from harness.comfy_server import comfyui, node
+from harness.comfy_server import node
 from ivcot_core import IVCoT, Judge
 from ivcot_core.images import read_picture
 from ivcot_core.reasoning import Reasoner
 from train.evaluation.statistics import table
 
-from ..interfaces import COLUMNS, IVCOT, through_each
+from ..interfaces import COLUMNS, IVCOT, fresh_copy, serving, through_each
 from ..measuring import machine
 
 PROMPT, QUESTION = "three red circles", "How many red circles are there?"
@@ -22,9 +21,7 @@ _JUDGE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 def _loading(file: Path, model: str = "demo") -> dict[str, Any]:
-    """Of a fresh copy, which ComfyUI must read again."""
-    copy = Path(shutil.copy(file, file.with_stem(uuid4().hex)))
-    return {"1": node("IVCoTLoadReasoner", model=model), "2": node("LoadImage", image=copy.name)}
+    return {"1": node("IVCoTLoadReasoner", model=model), "2": node("LoadImage", image=fresh_copy(file))}
 
 
 def _ask(reasoner: Reasoner, server: Any, file: Path, length: int, preset: str = "standard") -> list[str]:
@@ -45,13 +42,14 @@ def _read(server: Any, file: Path) -> list[str]:
 
 
 def _pick(ranker: Reasoner | Judge, server: Any, file: Path, count: int, folder: Path | None = None) -> list[str]:
+    """Python and ComfyUI read the file once, and the command once for each picture."""
     picking = {
         "3": node("RepeatImageBatch", image=["2", 0], amount=count),
         "4": node("IVCoTPickBest", reasoner=["1", 0], images=["3", 0], prompt=PROMPT),
         "5": node("PreviewAny", source=["4", 2]),
     }
     return through_each(
-        lambda _: ranker.rank([file] * count, PROMPT),
+        lambda _: ranker.rank([read_picture(file)] * count, PROMPT),
         server,
         lambda _: _loading(file, folder.name if folder else "demo") | picking,
         [IVCOT, "pick", PROMPT, *[file] * count, f"--model={folder or 'demo'}"],
@@ -59,14 +57,14 @@ def _pick(ranker: Reasoner | Judge, server: Any, file: Path, count: int, folder:
 
 
 def main() -> None:
-    reasoner, (picture,) = Reasoner.load("demo", device="cpu"), IVCoT.load("demo", device="cpu").generate(PROMPT)
-    with tempfile.TemporaryDirectory() as work, comfyui(Path(work)) as server:
+    reasoner, (picture,) = Reasoner.load("demo"), IVCoT.load("demo").generate(PROMPT)
+    with tempfile.TemporaryDirectory() as work, serving(Path(work)) as server:
         small, medium, large = files = [Path(work, "input", f"{side}.png") for side in (64, 1024, 4096)]
         for file in files:
             picture.resize((int(file.stem),) * 2).save(file)
         downloaded = snapshot_download(_JUDGE, ignore_patterns="onnx/*")
         folder = shutil.copytree(downloaded, Path(work, "models", "ivcot", "judge"))
-        judge = Judge.load(folder, device="cpu")
+        judge = Judge.load(folder)
         rows = [
             ["Ask, 64 px, 64/32", *_ask(reasoner, server, small, 64)],
             ["Ask, 4096 px, 256/128", *_ask(reasoner, server, large, 256)],

@@ -5,18 +5,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness.comfy_server import comfyui, inputs_of, workflow
+from harness.comfy_server import inputs_of, workflow
 from train import teach
 from train.evaluation.statistics import table
 
-from ..interfaces import COLUMNS, through_each
+from ..interfaces import COLUMNS, serving, through_each
 from ..measuring import machine
 
 
 def _row(effort: float) -> list[object]:
     graph, flags = workflow("teach"), ["--model=demo-base", f"--effort={effort}"]
     inputs_of(graph, "IVCoTTeachPlans")[0]["effort"] = effort
-    with tempfile.TemporaryDirectory() as work, comfyui(Path(work)) as server:
+    with tempfile.TemporaryDirectory() as work, serving(Path(work)) as server:
         called, commanded = (f"--out={Path(work, name)}.safetensors" for name in ("called", "commanded"))
         command = [sys.executable, "-m", "train.teach", *flags, commanded]
         return [effort, *through_each(lambda _: teach.main([*flags, called]), server, lambda _: graph, command, 1)]
