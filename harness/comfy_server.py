@@ -89,8 +89,12 @@ class Server:
                 self.call("/prompt", {"prompt": graph, "client_id": client, "extra_data": extra})
             except HTTPError as error:
                 return Result("invalid", error.read().decode())
-            while not result.status:
-                self._note(events.recv(), result, on_progress)
+            try:
+                while not result.status:
+                    self._note(events.recv(), result, on_progress)
+            finally:
+                if not result.status:  # later runs would wait behind this one
+                    self.call("/interrupt", {})
         return result
 
     def _opened(self, files):

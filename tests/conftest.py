@@ -26,6 +26,9 @@ from train.demo.shapes.scenes import Kind, Request, arrange
 # Most tests compare exactly, on any processor. Those of the default precision take this away again.
 os.environ.setdefault("IVCOT_DTYPE", "float32")
 
+# With this set, pytest explains a failed comparison by a whole diff, which takes hours for a file's bytes.
+os.environ.pop("CI", None)
+
 if "PYTEST_XDIST_WORKER" in os.environ:  # threads that share a core with another worker's spend their time spinning
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)

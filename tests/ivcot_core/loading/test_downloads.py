@@ -122,7 +122,7 @@ def test_a_page_that_comes_only_in_place_of_the_content_is_not_continued(hub, tm
 @pytest.mark.parametrize("stalled", ["headers", "content", "another process"])
 def test_a_stalled_download_can_be_cancelled(hub, tmp_path, stalled):
     def cancel(done, total):
-        if total == 7 or stalled == "headers":
+        if stalled == "headers" or (total == 7 and (hub.downloads or stalled != "content")):
             raise KeyboardInterrupt(f"at {done}")
 
     hub.files["some/model", "big"] = b"content"

@@ -38,8 +38,9 @@ def run(stage1_file, data, tmp_path):
     return lambda **options: stage(2, stage1_file, data, tmp_path, **RUN | options)
 
 
-def test_a_run_killed_at_random_moments_ends_with_the_same_weights(stage1_file, data, unbroken, tmp_path):
-    command, rng = [sys.executable, "-m", "train.stage2", *stage_flags(stage1_file, data, tmp_path, **RUN)], Random(0)
+def test_a_run_killed_at_random_moments_ends_with_the_same_weights(stage1_file, data, tmp_path, tmp_path_factory):
+    long = RUN | {"steps": 40}  # so that it cannot end before a late kill
+    command, rng = [sys.executable, "-m", "train.stage2", *stage_flags(stage1_file, data, tmp_path, **long)], Random(0)
     for during_a_save in (False, True, False):
         seen, process = saves(tmp_path), subprocess.Popen(command, cwd=ROOT)
         moments = [
@@ -53,8 +54,9 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_weights(stage1_file, 
         time.sleep(0 if during_a_save else rng.uniform(0, 0.1))
         process.kill()
         assert process.wait() == -signal.SIGKILL
-    assert not changed(unbroken, stage(2, stage1_file, data, tmp_path, **RUN))
-    assert [path.name for path in sorted((tmp_path / "saves").iterdir())] == ["step-00000010", "step-00000012"]
+    unbroken = stage(2, stage1_file, data, tmp_path_factory.mktemp("unbroken"), **long)
+    assert not changed(unbroken, stage(2, stage1_file, data, tmp_path, **long))
+    assert [path.name for path in sorted((tmp_path / "saves").iterdir())] == ["step-00000038", "step-00000040"]
 
 
 @pytest.fixture
