@@ -36,7 +36,7 @@ class _FrozenProduct(torch.autograd.Function):
         return _bfloat16_weight_product(tokens, weight)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return _bfloat16_weight_product(gradient, context.saved_tensors[0].T), None
 
 
