@@ -15,7 +15,11 @@ QUESTION = "How many circles are there?"
         ("ivcot_core.cli", ["pick", "one red circle", "in.png", "--figure"], "ivcot_core.reasoning.Reasoner.rank"),
         ("train.evaluate", ["compare", "demo", "--steps=1", "--out"], "ivcot_core.IVCoT.generate"),
         ("train.evaluate", ["shapes", "--pictures=1", "--failures"], "train.demo.scores.shapes.find_figures"),
-        ("train.evaluate", ["steering", "--pictures=1", "--out"], "train.evaluation.steering.swap_rate"),
+        (
+            "train.evaluate",
+            ["steering", "--model=demo", "--pictures=1", "--out"],
+            "train.evaluation.steering.swap_rate",
+        ),
         ("train.evaluate", ["psp-vrg", "--questions=1", "--figure"], "train.demo.scores.reasoner.run_ablation"),
     ],
 )

@@ -7,7 +7,6 @@ A CUDA context, fragmentation, cuDNN's workspaces and the float32 that CUDA's au
 import weakref
 from dataclasses import replace
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -86,8 +85,7 @@ def training_cost(description: Description, settings: Settings, size: int, self_
     recipe = recipe_for(settings, empty_network(description), self_drawn)
     network = empty_network(recipe.description)
     precision = PRECISIONS.get(settings.precision, PRECISIONS["bfloat16"])
-    with patch("ivcot_core.runtime.precision._suits", return_value=True):  # that check reads the weights' values
-        objective = Objective(network, recipe, precision)
+    objective = Objective(network, recipe, precision)
     weights = sum(w.nbytes for w in (*objective.parameters(), *network.vae.to(precision.dtype).parameters()))
     with FakeTensorMode(allow_non_fake_inputs=True):
         fakes = {name: torch.empty(weight.shape, dtype=weight.dtype) for name, weight in objective.state_dict().items()}

@@ -55,14 +55,18 @@ def _largest(weight: Tensor) -> float:
     return max(-low.item(), high.item())
 
 
+def fits_float16(matrix: Tensor) -> bool:
+    """Whether its product with values of at most one stays well within float16's range."""
+    largest_sum = torch.linalg.vector_norm(matrix, 1, dim=1, dtype=torch.float32).max()
+    return bool(matrix.is_meta or largest_sum < torch.finfo(torch.float16).max / 2)
+
+
 def _suits(weight: Tensor, dtype: torch.dtype) -> bool:
     if dtype == torch.int8:
         return suits_int8(weight)
     if dtype == FP8:  # CUDA's product needs the same multiples
         return suits_int8(weight) and _LEAST_FOR_FP8 <= _largest(weight) <= torch.finfo(FP8).max
-    # A 16-bit matrix may be multiplied in float16: along its rows, and in a backward pass along its columns.
-    sums = (torch.linalg.vector_norm(weight.flatten(1), 1, dim=dim, dtype=torch.float32) for dim in (0, 1))
-    return all(each.max() < torch.finfo(torch.float16).max / 2 for each in sums)
+    return fits_float16(weight.flatten(1))  # a 16-bit matrix may be multiplied in float16
 
 
 def narrow_formats(module: nn.Module, precision: Precision) -> dict[Tensor, torch.dtype]:

@@ -25,7 +25,7 @@ from ..conditioning import read_conditioning
 from .latent_format import DCAELatents
 from .offloading import bring_loose_weights, make_offloadable
 from .preparation import prepare_sampling
-from .unsupported import check_patches, refuse_int8
+from .unsupported import check_patches, refuse_extracting_int8
 
 # In transformer_options: the timestep to use in place of the one that follows from sigma.
 TIMESTEP_KEY = "ivcot_timestep"
@@ -154,9 +154,8 @@ def native_model(network: Network, vae: comfy.sd.VAE, device: torch.device, prec
     convert_with_buffers(network.denoiser, precision)
     make_offloadable(network.denoiser)
     patcher = ModelPatcher(IVCoTSana(network, vae, precision.dtype), device, management.unet_offload_device())
-    if precision.quantised == torch.int8:  # the nodes that it stops first ask for the weights, or clone the model
-        patcher.model.register_state_dict_pre_hook(refuse_int8)
-        patcher.add_callback(CallbacksMP.ON_CLONE, refuse_int8)
+    if precision.quantised == torch.int8:
+        patcher.model.register_state_dict_pre_hook(refuse_extracting_int8)
     patcher.add_wrapper(WrappersMP.OUTER_SAMPLE, prepare_sampling)
     patcher.add_callback(CallbacksMP.ON_PRE_RUN, _prepare_run)
     patcher.add_callback(CallbacksMP.ON_APPLY_HOOKS, _forget_contexts)

@@ -18,7 +18,6 @@ _FOR_OTHER_MODELS = {
     *("LTXVModalityGuidance", "LTXVSpatioTemporalGuidance", "UNetTemporalAttentionMultiply"),
 }
 _WHOLE_MERGES = {"ModelMergeSimple", "ModelMergeAdd", "ModelMergeSubtract"}
-_READING_WEIGHTS = {"LoraSave", "TrainLoraNode"}
 _CONDITIONING_KEYS = {
     *(KEY, "cross_attn", "model_conds", "uuid", "hooks", "default", "prompt_type"),
     *(*LIMITING_KEYS, "strength", "mask_strength", "set_area_to_bounds"),
@@ -44,10 +43,10 @@ def check_model(patcher: ModelPatcher) -> None:
             raise IVCoTError("The merged models have different sizes of Sana. Merge models of one size.")
 
 
-def refuse_int8(*_: object) -> None:
-    """These nodes would take an int8 matrix's rotated levels and scales for weights, and make a useless LoRA."""
-    if (node := running_node()) and node.kind in _READING_WEIGHTS:
-        raise IVCoTError(f"Switch int8 off in Load IV-CoT. {node.title} cannot read int8 weights.")
+def refuse_extracting_int8(*_: object) -> None:
+    """Extract and Save Lora would take an int8 matrix's rotated levels and scales for weights."""
+    if (node := running_node()) and node.kind == "LoraSave":
+        raise IVCoTError(f"{node.title} cannot read int8 weights. Turn off int8 in Load IV-CoT.")
 
 
 def check_precision(forced: torch.dtype | None, loaded: torch.dtype) -> None:

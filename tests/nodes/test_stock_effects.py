@@ -238,5 +238,5 @@ def test_nodes_that_make_a_lora_refuse_int8_weights(rig):
     extracting = {"1": rig.filled("LoraSave", model_diff=["0", 0], filename_prefix="int8")}
     training = {"train": rig.filled("TrainLoraNode", steps=1), "1": rig.filled("SaveLoRA", lora=["train", 0])}
     for nodes in (extracting, training):
-        assert "Switch int8 off" in rig.server.run(rig.sources() | quantised | nodes).error
+        assert "Turn off int8" in rig.server.run(rig.sources() | quantised | nodes).error
     assert not list((rig.server.base / "output").glob("int8*"))

@@ -10,7 +10,7 @@ from ivcot_core.limits import DEFAULT_CFG, DEFAULT_STEPS
 from ivcot_core.model.cascade import TokenIds
 from ivcot_core.model.denoiser import denoising_loss
 from ivcot_core.model.network import Network
-from ivcot_core.runtime.precision import Precision, narrow_formats, use_fast_linear
+from ivcot_core.runtime.precision import Precision, fits_float16, narrow_formats, use_fast_linear
 from ivcot_core.sampling.guidance import Condition, guided_velocity
 from ivcot_core.sampling.solver import Trajectory
 
@@ -39,7 +39,8 @@ class Objective(nn.Module):
         self.terms = [term for term in TERMS if self._weights[term]]
         if recipe.lora_rank:
             add_lora(self, recipe.lora_rank, recipe.adapters)
-        if narrow := narrow_formats(self, precision):
+        # The backward pass multiplies by each matrix's transpose.
+        if narrow := {w: kind for w, kind in narrow_formats(self, precision).items() if fits_float16(w.flatten(1).T)}:
             use_fast_linear(self)
         for name, weight in self.named_parameters():
             trained = weight.numel() > 0 and (name.startswith(recipe.trainable) or is_lora(name))
