@@ -1,19 +1,28 @@
 """What every model asks of ComfyUI: a precision, a place in memory, and the progress bar."""
 
+from functools import lru_cache
+
 import comfy.model_management as management
 import comfy.utils
 import torch
 from comfy.cli_args import args
 from comfy.model_patcher import ModelPatcher
+from comfy_execution.utils import get_executing_context
 
 from ...ivcot_core.runtime.devices import chosen_dtype
 from ...ivcot_core.runtime.precision import Precision
 from .offloading import bring_loose_weights
 
 
+@lru_cache(maxsize=1)
+def _progress_bar(_running: object, total: int) -> comfy.utils.ProgressBar:
+    """A bar sends at most ten messages a second, where a new one for each report would send them all."""
+    return comfy.utils.ProgressBar(total)
+
+
 def report_progress(done: int, total: int) -> None:
     management.throw_exception_if_processing_interrupted()
-    comfy.utils.ProgressBar(total).update_absolute(done)
+    _progress_bar(get_executing_context(), total).update_absolute(done)
 
 
 def _precision(device: torch.device, exact: bool, fp8: bool = False, int8: bool = False) -> Precision:

@@ -43,6 +43,7 @@ def test_the_ask_workflow(server, demo, reasoner):
     assert reply.answer == "three"
     assert reply.text in result.texts
     assert result.progress[-1] == 32
+    assert len(result.progress) < 32  # ComfyUI thins out reports that come quickly
     assert_same(result.pictures[:1], [picture])
     assert np.abs(np.asarray(result.pictures[1], dtype=int) - np.asarray(unmasking_figure(reply))).mean() < 0.5
 
