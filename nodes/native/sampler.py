@@ -20,7 +20,6 @@ from ...ivcot_core.analysis.attention import AttentionMaps, attention_maps
 from ...ivcot_core.errors import IVCoTError
 from ...ivcot_core.limits import MAX_BATCH, check_range
 from ...ivcot_core.queries import Queries
-from ...ivcot_core.sampling.generate import pictures_at_once
 from ...ivcot_core.sampling.guidance import Condition
 from ...ivcot_core.sampling.options import Options
 from ...ivcot_core.sampling.run import Run
@@ -76,10 +75,8 @@ class Trace:
 
 
 def _pictures_at_once(model: ModelPatcher, shape: Sequence[int]) -> int:
-    """As many as take, with their two branches, a quarter of the device's memory, and on a CPU suit its caches."""
-    device = model.load_device
-    fitting = max(1, int(get_total_memory(device) // (4 * model.memory_required((2, *shape[1:])))))
-    return min(fitting, pictures_at_once(description_of(model), shape, device)) if device.type == "cpu" else fitting
+    """As many as take, with their two branches, a quarter of the device's memory."""
+    return max(1, int(get_total_memory(model.load_device) // (4 * model.memory_required((2, *shape[1:])))))
 
 
 def _shift(model: ModelPatcher) -> float:
