@@ -80,7 +80,11 @@ def test_stochastic_rounding_keeps_a_change_of_less_than_a_level():
 def test_gradients_pass_through_a_narrow_weight(native, dtype):
     states, weight, bias = operands(3)
     fast_linear(states.requires_grad_(), weight.to(dtype), bias).sum().backward()
-    assert error(states.grad, weight.to(dtype).float().sum(dim=0)) < 1e-3
+    expected = weight.to(dtype).float().sum(dim=0).expand_as(states)
+    if dtype == torch.bfloat16 and products.multiplies(states.device, torch.float16):
+        assert error(states.grad, expected) < 1e-3
+    else:
+        torch.testing.assert_close(states.grad, expected)
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
