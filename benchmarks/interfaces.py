@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -50,13 +49,13 @@ def command_seconds(command: Sequence[object]) -> float:
 
 
 def through_each(
-    python: Callable[[int], object],
+    python: Callable[[], object],
     server: Any,
     graph: Callable[[int], dict[str, Any]],
     command: Sequence[object] | None,
     trials: int = 3,
 ) -> list[str]:
     """Medians, and one run of the command. Each trial needs a graph of its own, or ComfyUI reuses its result."""
-    pairs = [(python_seconds(partial(python, t)), comfyui_seconds(server, graph(t))) for t in range(trials)]
+    pairs = [(python_seconds(python), comfyui_seconds(server, graph(t))) for t in range(trials)]
     medians = [f"{statistics.median(seconds):.2f} s" for seconds in zip(*pairs, strict=True)]
     return [*medians, f"{command_seconds(command):.2f} s" if command else ""]

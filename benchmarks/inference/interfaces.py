@@ -93,7 +93,7 @@ def _saved_queries() -> dict[str, Any]:
 
 
 def _graph(name: str, batch: int, trial: int) -> dict[str, Any]:
-    """Each has prompts, files and a seed that ComfyUI has not seen, so that it reuses nothing but the model."""
+    """Each has prompts, pictures and a seed that are new to ComfyUI, which reuses only the model and saved queries."""
     graph = {"inpainting": _inpainting, "saved queries": _saved_queries}.get(name, partial(workflow, name))()
     for inputs in inputs_of(graph, "IVCoTEncodeCascade"):
         inputs["prompt"] += " " * (batch + trial)
@@ -114,7 +114,7 @@ def _graph(name: str, batch: int, trial: int) -> dict[str, Any]:
 def _row(name: str, batch: int, model: IVCoT, server: Any) -> list[object]:
     feature = _FEATURES[name]
 
-    def draw_and_save(_trial: int) -> None:
+    def draw_and_save() -> None:
         for picture in feature.python(model, batch):
             picture.save("out.png")
 

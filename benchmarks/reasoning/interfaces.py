@@ -28,7 +28,7 @@ def _ask(reasoner: Reasoner, server: Any, file: Path, length: int, preset: str =
     options: dict[str, Any] = {"length": length, "steps": length // 2, "gamma": 0.5, "guidance": 0.5, "preset": preset}
     asking = {"3": node("IVCoTAsk", reasoner=["1", 0], image=["2", 0], question=QUESTION, **options)}
     return through_each(
-        lambda _: reasoner.ask(file, QUESTION, pdm=True, **options),
+        lambda: reasoner.ask(file, QUESTION, pdm=True, **options),
         server,
         lambda _: _loading(file) | asking,
         [IVCOT, "ask", file, QUESTION, *(f"--{name}={value}" for name, value in options.items())],
@@ -38,7 +38,7 @@ def _ask(reasoner: Reasoner, server: Any, file: Path, length: int, preset: str =
 def _read(server: Any, file: Path) -> list[str]:
     """The part of asking that is not ours: ComfyUI's Load Image makes floats, where Pillow keeps bytes."""
     sizing = {"3": node("GetImageSize", image=["2", 0]), "4": node("PreviewAny", source=["3", 0])}
-    return through_each(lambda _: read_picture(file), server, lambda _: _loading(file) | sizing, None)
+    return through_each(lambda: read_picture(file), server, lambda _: _loading(file) | sizing, None)
 
 
 def _pick(ranker: Reasoner | Judge, server: Any, file: Path, count: int, folder: Path | None = None) -> list[str]:
@@ -49,7 +49,7 @@ def _pick(ranker: Reasoner | Judge, server: Any, file: Path, count: int, folder:
         "5": node("PreviewAny", source=["4", 2]),
     }
     return through_each(
-        lambda _: ranker.rank([read_picture(file)] * count, PROMPT),
+        lambda: ranker.rank([read_picture(file)] * count, PROMPT),
         server,
         lambda _: _loading(file, folder.name if folder else "demo") | picking,
         [IVCOT, "pick", PROMPT, *[file] * count, f"--model={folder or 'demo'}"],

@@ -19,7 +19,7 @@ def _row(effort: float) -> list[object]:
     with tempfile.TemporaryDirectory() as work, serving(Path(work)) as server:
         called, commanded = (f"--out={Path(work, name)}.safetensors" for name in ("called", "commanded"))
         command = [sys.executable, "-m", "train.teach", *flags, commanded]
-        return [effort, *through_each(lambda _: teach.main([*flags, called]), server, lambda _: graph, command, 1)]
+        return [effort, *through_each(lambda: teach.main([*flags, called]), server, lambda _: graph, command, 1)]
 
 
 def main() -> None:
